@@ -1,0 +1,82 @@
+//! What makes a job's spec well formed.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use crate::v1::{Action, DeviceKind, File, JobSpec, RunOptions, file::Body};
+
+const MAX_DEVICES: u32 = 64;
+const MAX_NAME_BYTES: usize = 4096;
+
+impl JobSpec {
+    /// Says what is wrong with the spec, whichever worker might get it.
+    pub fn validate(&self) -> Result<(), String> {
+        if self.action() == Action::Unspecified {
+            return Err("the job must say whether to build or to run".into());
+        }
+        if self.sources.is_empty() {
+            return Err("the job has no source files".into());
+        }
+        let names = || self.sources.iter().map(|source| &source.name);
+        if names().any(|name| name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains('\0')) {
+            return Err(format!("a source's name must have 1 to {MAX_NAME_BYTES} bytes, none of them zero"));
+        }
+        if let Some(name) = names().duplicates().next() {
+            return Err(format!("the source {name} is given twice"));
+        }
+        self.run.as_ref().map_or(Ok(()), RunOptions::validate)
+    }
+
+    /// What the program runs on: unspecified for a build.
+    pub fn device(&self) -> DeviceKind {
+        match (self.action(), self.run.as_ref().map(RunOptions::device)) {
+            (Action::Run, Some(DeviceKind::Cpu)) => DeviceKind::Cpu,
+            (Action::Run, _) => DeviceKind::Gpu,
+            _ => DeviceKind::Unspecified,
+        }
+    }
+
+    pub fn device_count(&self) -> usize {
+        self.run.as_ref().map_or(1, |run| run.device_count.max(1) as usize)
+    }
+
+    pub fn time_limit_seconds(&self) -> Option<f64> {
+        self.run.as_ref()?.time_limit_seconds
+    }
+
+    /// The digests of the files that travel outside the spec.
+    pub fn digests(&self) -> impl Iterator<Item = &str> {
+        let input = self.run.iter().flat_map(|run| &run.standard_input);
+        self.sources.iter().chain(&self.includes).chain(input).filter_map(|file| match &file.body {
+            Some(Body::Digest(digest)) => Some(digest.as_str()),
+            _ => None,
+        })
+    }
+
+    pub fn files_mut(&mut self) -> impl Iterator<Item = &mut File> {
+        let input = self.run.iter_mut().flat_map(|run| &mut run.standard_input);
+        self.sources.iter_mut().chain(&mut self.includes).chain(input)
+    }
+}
+
+impl RunOptions {
+    fn validate(&self) -> Result<(), String> {
+        if DeviceKind::try_from(self.device).is_err() {
+            return Err(format!("{} is not a known kind of device", self.device));
+        }
+        if self.device_count > MAX_DEVICES {
+            return Err(format!("a job can have at most {MAX_DEVICES} devices"));
+        }
+        if self.time_limit_seconds.is_some_and(|limit| limit <= 0.0 || Duration::try_from_secs_f64(limit).is_err()) {
+            return Err("the time limit must be a positive number of seconds".into());
+        }
+        if let Some(name) = self.environment.keys().find(|name| name.is_empty() || name.contains(['=', '\0'])) {
+            return Err(format!("{name:?} cannot be the name of an environment variable"));
+        }
+        if self.arguments.iter().chain(self.environment.values()).any(|text| text.contains('\0')) {
+            return Err("an argument or an environment variable holds a zero byte".into());
+        }
+        Ok(())
+    }
+}
