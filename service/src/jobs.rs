@@ -90,10 +90,13 @@ impl JobRow {
     }
 
     pub async fn wait_reason(&self, pool: &PgPool) -> Result<String> {
-        Ok(match parse_needs(&self.needs) {
-            Some(needs) if self.state == State::Queued => Fleet::load(pool).await?.wait_reason(&needs),
-            _ => String::new(),
-        })
+        let Some(needs) = parse_needs(&self.needs).filter(|_| self.state == State::Queued) else {
+            return Ok(String::new());
+        };
+        let reason = Fleet::load(pool).await?.wait_reason(&needs);
+        // The worker may be busy with this very job, claimed since the row was read.
+        let still_holds = reason.is_empty() || Self::load(pool, &self.id).await?.state == State::Queued;
+        Ok(if still_holds { reason } else { String::new() })
     }
 }
 
