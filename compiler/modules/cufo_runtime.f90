@@ -1,0 +1,102 @@
+! What generated host code calls. Every public name begins with cufo_, which user code may not use.
+
+! A user's variable may hide an intrinsic, so generated code reaches them under other names.
+module cufo_intrinsics
+  intrinsic :: allocated, associated, cmplx, int, lbound, logical, present, real, reshape, shape, transfer, ubound
+end module cufo_intrinsics
+
+module cufo_runtime
+  use, intrinsic :: iso_c_binding, only: cufo_c_ptr => c_ptr, cufo_c_f_pointer => c_f_pointer
+  use cufo_intrinsics, only: cufo_allocated => allocated, cufo_associated => associated, cufo_cmplx => cmplx, &
+    cufo_int => int, cufo_lbound => lbound, cufo_logical => logical, cufo_present => present, cufo_real => real, &
+    cufo_reshape => reshape, cufo_shape => shape, cufo_transfer => transfer, cufo_ubound => ubound
+  implicit none
+
+  ! A star in a kernel loop's launch configuration.
+  integer(8), parameter :: cufo_star = -huge(0_8)
+  ! Where the next allocation goes. Static data has a copy on each device.
+  integer(4), parameter :: cufo_device = 1, cufo_static = 2, cufo_pinned = 3
+
+  ! The data dummies are targets: without that, gfortran assumes that no later call touches them.
+  interface
+    subroutine cufo_configure(site, kernel, grid, block, bytes, stream) bind(C)
+      integer(4), value :: site, kernel
+      type(*), dimension(..) :: grid, block
+      integer(8), value :: bytes, stream
+    end subroutine
+
+    subroutine cufo_pass(argument) bind(C)
+      type(*), dimension(..), optional, target :: argument
+    end subroutine
+
+    ! The lower bounds of the argument passed last, which its descriptor has lost.
+    subroutine cufo_pass_bounds(lower) bind(C)
+      integer(8) :: lower(*)
+    end subroutine
+
+    subroutine cufo_launch() bind(C)
+    end subroutine
+
+    ! Stores the next result of the reductions that were launched last.
+    subroutine cufo_take(variable) bind(C)
+      type(*), dimension(..), target :: variable
+    end subroutine
+
+    subroutine cufo_copy(site, to, from) bind(C)
+      integer(4), value :: site
+      type(*), dimension(..), target :: to, from
+    end subroutine
+
+    ! Whether assignment must allocate its target anew.
+    logical(1) function cufo_differs(to, from) bind(C)
+      type(*), dimension(..) :: to, from
+    end function
+
+    integer(8) function cufo_byte_count(data) bind(C)
+      type(*), dimension(..) :: data
+    end function
+
+    subroutine cufo_fetch(site, bytes, from) bind(C)
+      integer(4), value :: site
+      integer(1) :: bytes(*)
+      type(*), dimension(..), target :: from
+    end subroutine
+
+    subroutine cufo_initialise(static, from) bind(C)
+      type(*), dimension(..) :: static, from
+    end subroutine
+
+    ! `global` is the index of a module's variable, or -1. Unless `checked`, a failure ends the program.
+    subroutine cufo_place_next(site, place, global, checked) bind(C)
+      integer(4), value :: site, place, global, checked
+    end subroutine
+
+    subroutine cufo_placed(data) bind(C)
+      type(*), dimension(..) :: data
+    end subroutine
+
+    ! The address of the elements of a device array, copied together if they are not contiguous.
+    type(cufo_c_ptr) function cufo_pack(site, array) bind(C)
+      import
+      integer(4), value :: site
+      type(*), dimension(..), target :: array
+    end function
+
+    subroutine cufo_unpack(site, array, packed, written) bind(C)
+      integer(4), value :: site, written
+      type(*), dimension(..), target :: array, packed
+    end subroutine
+  end interface
+
+contains
+
+  ! A copy of device data on the host, for `transfer` to give a type.
+  function cufo_bytes(site, from) result(bytes)
+    integer(4), value :: site
+    type(*), dimension(..), target :: from
+    integer(1), allocatable :: bytes(:)
+    allocate(bytes(cufo_byte_count(from)))
+    call cufo_fetch(site, bytes, from)
+  end function
+
+end module cufo_runtime

@@ -1,0 +1,319 @@
+//! Expressions, with only the parentheses that C++ needs or the user wrote.
+
+use itertools::Itertools;
+
+use super::{Printer, Shared, Writer};
+use crate::ir::{BinaryOp, Bound, Expr, ExprKind, INDEX, Shape, Storage, Type, UnaryOp, Value, Variable};
+
+/// Real intrinsics that C has, under its names for double precision.
+pub const C_FUNCTIONS: &[(&str, &str)] = &[
+    ("abs", "fabs"),
+    ("acos", "acos"),
+    ("acosh", "acosh"),
+    ("aint", "trunc"),
+    ("anint", "round"),
+    ("asin", "asin"),
+    ("asinh", "asinh"),
+    ("atan", "atan"),
+    ("atan2", "atan2"),
+    ("atanh", "atanh"),
+    ("ceiling", "ceil"),
+    ("cos", "cos"),
+    ("cosh", "cosh"),
+    ("cospi", "cospi"),
+    ("erf", "erf"),
+    ("erfc", "erfc"),
+    ("exp", "exp"),
+    ("floor", "floor"),
+    ("gamma", "tgamma"),
+    ("hypot", "hypot"),
+    ("log", "log"),
+    ("log10", "log10"),
+    ("log_gamma", "lgamma"),
+    ("max", "fmax"),
+    ("min", "fmin"),
+    ("mod", "fmod"),
+    ("power", "pow"),
+    ("rsqrt", "rsqrt"),
+    ("sign", "copysign"),
+    ("sin", "sin"),
+    ("sinh", "sinh"),
+    ("sinpi", "sinpi"),
+    ("sqrt", "sqrt"),
+    ("tan", "tan"),
+    ("tanh", "tanh"),
+];
+
+// C++'s precedences, loosest first.
+const SELECT: u8 = 0;
+const OR: u8 = 1;
+const AND: u8 = 2;
+const BITS: u8 = 3;
+const COMPARISON: u8 = 4;
+pub const SUM: u8 = 5;
+const PRODUCT: u8 = 6;
+const UNARY: u8 = 7;
+const PRIMARY: u8 = 8;
+
+impl Shared<'_> {
+    pub(super) fn literal(&self, value: &Value, ty: Type) -> String {
+        let name = self.type_name(ty);
+        match (value, ty) {
+            (Value::Integer(i64::MIN), _) => format!("({}LL - 1)", i64::MIN + 1),
+            (Value::Integer(value), Type::Integer(8)) => format!("{value}LL"),
+            (Value::Integer(value), Type::Integer(4)) if *value != i64::from(i32::MIN) => value.to_string(),
+            (Value::Integer(value), _) => format!("{name}({value})"),
+            (Value::Real(value), Type::Real(4)) if !value.is_finite() => {
+                format!("cufo::transfer<float>({}u)", (*value as f32).to_bits())
+            }
+            (Value::Real(value), _) if !value.is_finite() => format!("cufo::transfer<double>({}ull)", value.to_bits()),
+            (Value::Real(value), Type::Real(4)) => format!("{:?}f", *value as f32),
+            (Value::Real(value), _) => format!("{value:?}"),
+            (Value::Complex(re, im), _) => {
+                let part = |value: f64| self.literal(&Value::Real(value), Type::Real(ty.kind().unwrap_or(4)));
+                format!("{name}{{{}, {}}}", part(*re), part(*im))
+            }
+            (Value::Logical(value), _) => value.to_string(),
+            (Value::String(text), _) => format!("char({})", text.bytes().next().unwrap_or(b' ') as i8),
+            (Value::Array(array), _) => {
+                format!("{{{}}}", array.items.iter().map(|item| self.literal(item, ty)).join(", "))
+            }
+            (Value::Record(values), _) => {
+                let members = self.module.record(ty).into_iter().flat_map(|record| &record.members);
+                format!(
+                    "{name}{{{}}}",
+                    values.iter().zip(members).map(|(value, member)| self.literal(value, member.ty)).join(", ")
+                )
+            }
+        }
+    }
+}
+
+impl Printer<'_> {
+    pub(super) fn expr(&mut self, expr: &Expr) -> String {
+        self.operand(expr, SELECT)
+    }
+
+    pub(super) fn list<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>) -> String {
+        exprs.into_iter().map(|expr| self.expr(expr)).join(", ")
+    }
+
+    /// The expression, in parentheses if it binds less tightly than `needed`.
+    pub(super) fn operand(&mut self, expr: &Expr, needed: u8) -> String {
+        match self.printed(expr) {
+            (text, precedence) if precedence < needed => format!("({text})"),
+            (text, _) => text,
+        }
+    }
+
+    /// The expression with exactly its own type in C++, which a logical result or an offset may lack.
+    fn typed(&mut self, expr: &Expr) -> String {
+        let loose = (expr.ty.is_logical() && expr.root().is_none()) || (expr.ty == INDEX && expr.variable().is_none());
+        if loose { self.cast(expr.ty, expr) } else { self.expr(expr) }
+    }
+
+    fn cast(&mut self, ty: Type, expr: &Expr) -> String {
+        format!("{}({})", self.shared.type_name(ty), self.expr(expr))
+    }
+
+    fn printed(&mut self, expr: &Expr) -> (String, u8) {
+        let ty = self.shared.type_name(expr.ty);
+        let text = match &expr.kind {
+            ExprKind::Literal(value) => {
+                let text = self.shared.literal(value, if expr.ty == INDEX { Type::INTEGER } else { expr.ty });
+                let precedence = if text.starts_with('-') { UNARY } else { PRIMARY };
+                return (text, precedence);
+            }
+            ExprKind::Constant(index) => {
+                self.constants.iter().filter(|(known, _)| known == index).map(|(_, name)| name).join("")
+            }
+            ExprKind::Variable(id)
+                if self.procedure.variables[*id].optional && self.procedure.variables[*id].shape.rank() == 0 =>
+            {
+                return (format!("*{}", self.variables[*id]), UNARY);
+            }
+            ExprKind::Variable(id) => self.variables[*id].clone(),
+            ExprKind::Element(array, subscripts) => match (&array.kind, &subscripts[..]) {
+                (ExprKind::Shaped(member, bounds), [subscript]) => {
+                    let offset =
+                        Expr::arithmetic(BinaryOp::Subtract, subscript.clone(), Expr::int(bounds[0].0, subscript.ty));
+                    format!("{}[{}]", self.operand(member, PRIMARY), self.expr(&offset))
+                }
+                _ => format!("{}({})", self.operand(array, PRIMARY), self.list(subscripts)),
+            },
+            ExprKind::Member(object, position) => {
+                let member = if let Type::Complex(_) = object.ty {
+                    ["re", "im"][*position]
+                } else {
+                    &self.shared.record(object.ty).1[*position]
+                };
+                format!("{}.{member}", self.operand(object, PRIMARY))
+            }
+            ExprKind::Shaped(member, bounds) => {
+                let bounds = bounds.iter().map(|(lower, upper)| format!("{{{lower}, {upper}}}")).join(", ");
+                format!("cufo::shape<int>({}, {{{bounds}}})", self.expr(member))
+            }
+            ExprKind::Section { first, axes, .. } => {
+                let axes =
+                    axes.iter().map(|axis| format!("{{{}}}", self.list([&axis.extent, &axis.stride]))).join(", ");
+                format!("cufo::section<Index>(&{}, {{{axes}}})", self.operand(first, UNARY))
+            }
+            ExprKind::Address(target) => match &target.kind {
+                ExprKind::Variable(_) => format!("{}.data", self.operand(target, PRIMARY)),
+                ExprKind::Shaped(member, _) => return self.printed(member),
+                ExprKind::Section { first, .. } => return (format!("&{}", self.operand(first, UNARY)), UNARY),
+                _ => return (format!("&{}", self.operand(target, UNARY)), UNARY),
+            },
+            ExprKind::Absent => "{}".into(),
+            ExprKind::Present(id) => {
+                let data = if self.procedure.variables[*id].shape.rank() == 0 { "" } else { ".data" };
+                return (format!("{}{data} != nullptr", self.variables[*id]), COMPARISON);
+            }
+            ExprKind::Bound(bound, array, dim) => {
+                let query = match bound {
+                    Bound::Lower => "lbound",
+                    Bound::Upper => "ubound",
+                    Bound::Extent => "size",
+                    Bound::Stride => "stride",
+                };
+                format!("{}.{query}({})", self.operand(array, PRIMARY), dim + 1)
+            }
+            ExprKind::Paren(inner) => format!("({})", self.expr(inner)),
+            ExprKind::Convert(inner) => match (inner.ty, expr.ty) {
+                (Type::Complex(_), _) | (_, Type::Complex(_)) => format!("cufo::convert<{ty}>({})", self.expr(inner)),
+                _ => self.cast(expr.ty, inner),
+            },
+            ExprKind::Unary(..) | ExprKind::Binary(..) => return self.narrowed(expr),
+            ExprKind::Builtin(name, args) => return self.builtin(name, args, expr.ty),
+            ExprKind::Select(parts) => {
+                let [condition, yes, no] = parts.each_ref().map(|part| self.operand(part, OR));
+                return (format!("{condition} ? {yes} : {no}"), SELECT);
+            }
+            ExprKind::Construct(values) => {
+                format!("{ty}{{{}}}", values.iter().map(|value| self.typed(value)).join(", "))
+            }
+            ExprKind::Grid(name, axis) => format!("int({name}.{})", ["x", "y", "z"][*axis]),
+            ExprKind::Identity(operation) => format!("cufo::{operation:?}::identity<{ty}>()"),
+            ExprKind::Call(callee, args) => self.call(*callee, args),
+            ExprKind::Block(body, value) => {
+                let outer = std::mem::replace(&mut self.out, Writer { flat: true, ..Writer::default() });
+                self.block(body);
+                let inner = std::mem::replace(&mut self.out, outer);
+                // In parentheses, as `[[` would begin an attribute.
+                format!("([&]() -> {ty} {{ {}return {}; }}())", inner.text, self.expr(value))
+            }
+            ExprKind::Position(_) => unreachable!("lowering puts each array expression in a loop"),
+        };
+        (text, PRIMARY)
+    }
+
+    /// C++ widens small integers before it computes, so their results are narrowed again.
+    fn narrowed(&mut self, expr: &Expr) -> (String, u8) {
+        let (text, precedence) = match &expr.kind {
+            ExprKind::Unary(UnaryOp::Not, operand) => (format!("!{}", self.operand(operand, UNARY)), UNARY),
+            ExprKind::Unary(_, operand) => (format!("-{}", self.operand(operand, PRIMARY)), UNARY),
+            ExprKind::Binary(op, left, right) => self.binary(*op, left, right),
+            _ => self.printed(expr),
+        };
+        match expr.ty {
+            Type::Integer(1 | 2) => (format!("{}({text})", self.shared.type_name(expr.ty)), PRIMARY),
+            _ => (text, precedence),
+        }
+    }
+
+    fn infix(&mut self, left: &Expr, op: &str, right: &Expr, precedence: u8) -> (String, u8) {
+        // Mixed logical, bit and comparison operators are easier to read, and safer, with parentheses.
+        let (needed_left, needed_right) = match precedence {
+            OR | AND if matches!(&left.kind, ExprKind::Binary(inner, ..) if (*inner == BinaryOp::Or) == (precedence == OR) && inner.is_logical()) => {
+                (precedence, BITS)
+            }
+            OR | AND => (BITS, BITS),
+            BITS | COMPARISON => (SUM, SUM),
+            _ => (precedence, precedence + 1),
+        };
+        (format!("{} {op} {}", self.operand(left, needed_left), self.operand(right, needed_right)), precedence)
+    }
+
+    fn binary(&mut self, op: BinaryOp, left: &Expr, right: &Expr) -> (String, u8) {
+        match op {
+            BinaryOp::Add | BinaryOp::Subtract => self.infix(left, op.spelling(), right, SUM),
+            BinaryOp::Multiply | BinaryOp::Divide => self.infix(left, op.spelling(), right, PRODUCT),
+            BinaryOp::Power => self.builtin("power", &[left.clone(), right.clone()], left.ty),
+            BinaryOp::And => self.infix(left, "&&", right, AND),
+            BinaryOp::Or => self.infix(left, "||", right, OR),
+            BinaryOp::Eqv | BinaryOp::Neqv => self.infix(
+                &left.clone().not(),
+                if op == BinaryOp::Eqv { "==" } else { "!=" },
+                &right.clone().not(),
+                COMPARISON,
+            ),
+            BinaryOp::Ne => self.infix(left, "!=", right, COMPARISON),
+            _ => self.infix(left, op.spelling(), right, COMPARISON),
+        }
+    }
+
+    fn builtin(&mut self, name: &str, args: &[Expr], ty: Type) -> (String, u8) {
+        let operator = [("mod", "%", PRODUCT), ("iand", "&", BITS), ("ior", "|", BITS), ("ieor", "^", BITS)];
+        if let (Some((_, op, precedence)), Type::Integer(0 | 4 | 8)) =
+            (operator.into_iter().find(|(known, ..)| *known == name), ty)
+        {
+            return self.infix(&args[0], op, &args[1], precedence);
+        }
+        let in_c = C_FUNCTIONS
+            .iter()
+            .find(|(known, _)| *known == name)
+            .filter(|_| args.iter().all(|arg| matches!(arg.ty, Type::Real(_))));
+        let function = match (in_c, name) {
+            (Some((_, c)), _) => format!("{c}{}", if ty == Type::Real(4) { "f" } else { "" }),
+            (_, "syncthreads" | "threadfence" | "threadfence_block" | "threadfence_system") => format!("__{name}"),
+            (_, "transfer") => format!("cufo::transfer<{}>", self.shared.type_name(ty)),
+            (_, "not") => "cufo::complement".into(),
+            _ => format!("cufo::{}", name.trim_start_matches('_')),
+        };
+        (format!("{function}({})", args.iter().map(|arg| self.typed(arg)).join(", ")), PRIMARY)
+    }
+
+    fn call(&mut self, index: usize, args: &[Expr]) -> String {
+        let (module, callee) = (self.shared.module, &self.shared.module.procedures[index]);
+        let mut printed = Vec::new();
+        for (position, parameter) in module.all_parameters(callee).map(|id| &callee.variables[id]).enumerate() {
+            let (root, text) = match (args.get(position), parameter.storage) {
+                (Some(arg), _) => (arg.root(), self.argument(arg, parameter)),
+                (None, storage) => {
+                    let own = self.procedure.variables.iter().position(|variable| variable.storage == storage);
+                    (own, own.map(|id| self.data[id].clone()).unwrap_or_default())
+                }
+            };
+            let volatile = root.is_some_and(|root| self.procedure.variables[root].volatile);
+            printed.push(if volatile && !parameter.volatile && parameter.storage != Storage::Value {
+                format!("cufo::plain({text})")
+            } else {
+                text
+            });
+        }
+        let offsets = if self.shared.templates[index] { "<Index>" } else { "" };
+        format!("{}{offsets}({})", self.shared.procedures[index], printed.join(", "))
+    }
+
+    fn argument(&mut self, arg: &Expr, parameter: &Variable) -> String {
+        if parameter.storage == Storage::Value
+            || !matches!(parameter.shape, Shape::Scalar)
+            || matches!(arg.kind, ExprKind::Absent)
+        {
+            return self.expr(arg);
+        }
+        // In C++ `(x)` and `c ? x : y` still name variables; in Fortran they are copies.
+        let names_data = matches!(arg.kind, ExprKind::Paren(_) | ExprKind::Select(_));
+        let text = match arg.root() {
+            None if parameter.written || parameter.optional || parameter.volatile || names_data => {
+                format!("cufo::temporary<{}>({})", self.shared.type_name(arg.ty), self.expr(arg))
+            }
+            _ => self.expr(arg),
+        };
+        match text.strip_prefix('*').filter(|_| arg.variable().is_some()) {
+            _ if !parameter.optional => text,
+            Some(address) => address.into(),
+            None => format!("&{text}"),
+        }
+    }
+}

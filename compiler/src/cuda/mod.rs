@@ -1,0 +1,260 @@
+//! Prints the IR as CUDA C++.
+//!
+//! Each procedure is printed once, as a template on the type of its offsets. A kernel then gets two
+//! entry points around that body: the tuned one with 32-bit offsets, unit first strides and
+//! `__restrict__`, and the general one with none of these.
+
+mod expr;
+mod names;
+mod signature;
+mod stmt;
+
+use itertools::Itertools;
+
+use self::names::Names;
+use crate::ir::{ExprKind, GlobalStorage, Module, Procedure, Shape, Storage, Type};
+use crate::source::{Cooked, Span, marker_name};
+
+pub const HEADER_NAME: &str = "cufo.cuh";
+pub const HEADER: &str = include_str!("cufo.cuh");
+
+pub struct Emitted {
+    pub text: String,
+    /// By procedure: the tuned and any general entry point of a kernel.
+    pub entries: Vec<Option<(String, Option<String>)>>,
+    /// By global: the symbol of its storage, which matters for constant data.
+    pub globals: Vec<String>,
+}
+
+/// The names that the whole file shares, each list in the order of the module's.
+struct Shared<'m> {
+    module: &'m Module,
+    cooked: &'m Cooked,
+    procedures: Vec<String>,
+    /// Whether each procedure is a template.
+    templates: Vec<bool>,
+    records: Vec<(String, Vec<String>)>,
+    globals: Vec<String>,
+    tables: Vec<String>,
+}
+
+/// Lines of output, with `#line` markers wherever they fall out of step with the Fortran.
+#[derive(Default)]
+struct Writer {
+    text: String,
+    depth: usize,
+    /// The file and line that the compiler will give the next line.
+    next: Option<(u32, u32)>,
+    /// Inside an expression, where all goes on one line.
+    flat: bool,
+}
+
+impl Writer {
+    fn line(&mut self, text: impl AsRef<str>) {
+        let text = text.as_ref();
+        if self.flat {
+            return self.text.extend([text, " "]);
+        }
+        self.depth -= usize::from(text.starts_with('}'));
+        self.text.extend([&"  ".repeat(if text.is_empty() { 0 } else { self.depth }), text, "\n"]);
+        self.depth += usize::from(text.ends_with('{') && !text.starts_with("//"));
+        self.next = self.next.map(|(file, line)| (file, line + 1));
+    }
+
+    fn locate(&mut self, cooked: &Cooked, span: Span) {
+        let origin = cooked.origin(span);
+        match self.next {
+            _ if self.flat => return,
+            Some(next) if next == (origin.file, origin.line) => {}
+            Some((file, _)) if file == origin.file => self.text += &format!("#line {}\n", origin.line),
+            _ => {
+                self.text +=
+                    &format!("#line {} {}\n", origin.line, marker_name(&cooked.files[origin.file as usize].name))
+            }
+        }
+        self.next = Some((origin.file, origin.line));
+    }
+
+    fn comment(&mut self, text: &str) {
+        // A backslash at the end, even as a trigraph, would swallow the next line.
+        let text = text.replace(char::is_control, " ").replace("??/", "? ?/");
+        if !self.flat {
+            self.line(format!("// {}", text.trim_end_matches(|c: char| c == '\\' || c.is_whitespace())).trim_end());
+        }
+    }
+}
+
+/// Prints one procedure.
+struct Printer<'p> {
+    shared: &'p Shared<'p>,
+    procedure: &'p Procedure,
+    names: Names,
+    variables: Vec<String>,
+    /// By variable: the name under which its raw data arrives or is stored.
+    data: Vec<String>,
+    constants: Vec<(usize, String)>,
+    /// The labels that something jumps to.
+    labels: Vec<Option<String>>,
+    out: Writer,
+}
+
+pub fn emit(module: &Module, cooked: &Cooked) -> Emitted {
+    let mut names = Names::default();
+    let record_names = |record: &crate::ir::Record| {
+        let mut members = Names::default();
+        (names.claim(&record.name), record.members.iter().map(|member| members.claim(&member.name)).collect())
+    };
+    let shared = Shared {
+        module,
+        cooked,
+        records: module.records.iter().map(record_names).collect(),
+        procedures: module.procedures.iter().map(|procedure| names.claim(&procedure.name)).collect(),
+        templates: templates(module),
+        globals: module.globals.iter().map(|global| names.claim(&format!("{}_constant", global.name))).collect(),
+        tables: module.constants.iter().map(|constant| names.claim(&format!("{}_table", constant.name))).collect(),
+    };
+    let mut out = Writer::default();
+    out.line("// Translated from Fortran by cufo.");
+    out.line(format!("#include \"{HEADER_NAME}\"\n\nnamespace fortran {{\n"));
+    shared.declarations(&mut out);
+    let mut printers: Vec<_> = module.procedures.iter().map(|procedure| Printer::new(&shared, procedure)).collect();
+    for (index, printer) in printers.iter().enumerate().filter(|(_, printer)| !printer.procedure.is_kernel) {
+        out.line(format!("{};", printer.heading(index)));
+    }
+    let mut entries = Vec::new();
+    for (index, printer) in printers.iter_mut().enumerate() {
+        out.line("");
+        printer.out = out;
+        printer.definition(index);
+        entries.push(printer.procedure.is_kernel.then(|| printer.entry_points(index, &mut names)));
+        out = std::mem::take(&mut printer.out);
+    }
+    out.line("\n}  // namespace fortran");
+    Emitted { text: out.text, entries, globals: shared.globals.clone() }
+}
+
+fn callees(procedure: &Procedure) -> Vec<usize> {
+    let mut callees = Vec::new();
+    procedure.each_expr(&mut |expr| {
+        if let ExprKind::Call(callee, _) = expr.kind {
+            callees.push(callee);
+        }
+    });
+    callees
+}
+
+/// Which procedures depend on the type of offsets: those with arrays or loops, and their callers.
+fn templates(module: &Module) -> Vec<bool> {
+    let indexed = |procedure: &Procedure| {
+        let mut found = procedure
+            .variables
+            .iter()
+            .any(|it| it.shape.rank() > 0 || it.storage == Storage::Loop || it.ty == crate::ir::INDEX);
+        procedure.each_expr(&mut |expr| found |= expr.ty == crate::ir::INDEX);
+        found
+    };
+    let mut templates: Vec<_> = module.procedures.iter().map(indexed).collect();
+    let mut callers = vec![Vec::new(); templates.len()];
+    for (caller, procedure) in module.procedures.iter().enumerate() {
+        callees(procedure).into_iter().for_each(|callee| callers[callee].push(caller));
+    }
+    let mut pending: Vec<_> = templates.iter().positions(|&template| template).collect();
+    while let Some(callee) = pending.pop() {
+        pending.extend(callers[callee].iter().filter(|&&caller| !std::mem::replace(&mut templates[caller], true)));
+    }
+    templates
+}
+
+impl Shared<'_> {
+    fn type_name(&self, ty: Type) -> &str {
+        match ty {
+            crate::ir::INDEX => "Index",
+            Type::Integer(1) | Type::Logical(1) => "cufo::int8",
+            Type::Integer(2) | Type::Logical(2) => "short",
+            Type::Integer(8) | Type::Logical(8) => "cufo::int64",
+            Type::Integer(_) | Type::Boz => "int",
+            Type::Logical(_) => "cufo::logical",
+            Type::Real(4) => "float",
+            Type::Real(_) => "double",
+            Type::Complex(4) => "cufo::complex<float>",
+            Type::Complex(_) => "cufo::complex<double>",
+            Type::Character => "char",
+            Type::Record(_) => &self.record(ty).0,
+            Type::Unknown => "void",
+        }
+    }
+
+    fn record(&self, ty: Type) -> &(String, Vec<String>) {
+        let index = self.module.records.iter().position(|record| record.ty == ty);
+        &self.records[index.expect("lowering registers each record that it uses")]
+    }
+
+    fn declarations(&self, out: &mut Writer) {
+        for (record, (name, members)) in self.module.records.iter().zip(&self.records) {
+            out.line(format!("struct {name} {{"));
+            for (member, name) in record.members.iter().zip(members) {
+                let length = member.length.map(|length| format!("[{length}]")).unwrap_or_default();
+                let scope = if let Type::Record(_) = member.ty { "fortran::" } else { "" };
+                out.line(format!("{scope}{} {name}{length};", self.type_name(member.ty)));
+            }
+            out.line("};");
+        }
+        for (global, name) in self.module.globals.iter().zip(&self.globals) {
+            if let GlobalStorage::Constant(length) = global.storage {
+                out.line(format!(
+                    "extern \"C\" {{ __constant__ {} {name}[{}]; }}",
+                    self.type_name(global.ty),
+                    length.max(1)
+                ));
+            }
+        }
+        for (constant, name) in self.module.constants.iter().zip(&self.tables) {
+            if let crate::ir::Value::Array(array) = &constant.value {
+                let values = array.items.iter().map(|value| self.literal(value, constant.ty)).join(", ");
+                out.line(format!(
+                    "__device__ const {} {name}[{}] = {{{values}}};",
+                    self.type_name(constant.ty),
+                    array.items.len().max(1)
+                ));
+            }
+        }
+    }
+}
+
+impl<'p> Printer<'p> {
+    fn new(shared: &'p Shared<'p>, procedure: &'p Procedure) -> Self {
+        let mut names = Names::default();
+        shared.records.iter().for_each(|(name, _)| names.reserve(name));
+        callees(procedure).into_iter().for_each(|callee| names.reserve(&shared.procedures[callee]));
+        for variable in &procedure.variables {
+            match variable.storage {
+                Storage::Global(global) => names.reserve(&shared.globals[global]),
+                Storage::Table(table) => names.reserve(&shared.tables[table]),
+                _ => {}
+            }
+        }
+        let variables: Vec<_> = procedure.variables.iter().map(|variable| names.claim(&variable.name)).collect();
+        let (mut constants, mut labels) = (Vec::new(), vec![None; procedure.labels.len()]);
+        procedure.each_expr(&mut |expr| match expr.kind {
+            ExprKind::Constant(index) if constants.iter().all(|&(known, _)| known != index) => {
+                constants.push((index, names.claim(&shared.module.constants[index].name)));
+            }
+            _ => {}
+        });
+        for stmt in &procedure.body {
+            stmt.each(&mut |stmt| {
+                if let crate::ir::StmtKind::Goto(label) = stmt.kind {
+                    labels[label].get_or_insert_with(|| names.claim(&procedure.labels[label]));
+                }
+            });
+        }
+        let data = procedure.variables.iter().zip(&variables).map(|(variable, name)| match variable.shape {
+            Shape::Scalar => name.clone(),
+            Shape::Deferred(_) => name.clone(),
+            Shape::Assumed(_) => names.claim(&format!("{name}_actual")),
+            Shape::Explicit(_) => names.claim(&format!("{name}_data")),
+        });
+        let data = data.collect();
+        Self { shared, procedure, names, variables, data, constants, labels, out: Writer::default() }
+    }
+}

@@ -1,0 +1,131 @@
+//! Statements.
+
+use super::Printer;
+use crate::ir::{Expr, ExprKind, Stmt, StmtKind, Storage, VarId};
+
+impl Printer<'_> {
+    pub(super) fn block(&mut self, body: &[Stmt]) {
+        body.iter().for_each(|stmt| self.statement(stmt));
+    }
+
+    fn braced(&mut self, heading: String, body: &[Stmt]) {
+        self.out.line(format!("{heading} {{"));
+        self.block(body);
+        self.out.line("}");
+    }
+
+    /// The text of a statement that has no body.
+    fn simple(&mut self, stmt: &Stmt) -> Option<String> {
+        Some(match &stmt.kind {
+            StmtKind::Assign(target, value) => format!("{} = {};", self.expr(target), self.expr(value)),
+            StmtKind::Evaluate(call) => format!("{};", self.expr(call)),
+            StmtKind::Reduce { operation, partial, total } => {
+                format!("cufo::reduce<cufo::{operation:?}>({}, {});", self.variables[*total], self.variables[*partial])
+            }
+            StmtKind::Break => "break;".into(),
+            StmtKind::Continue => "continue;".into(),
+            StmtKind::Goto(label) => format!("goto {};", self.labels[*label].as_ref()?),
+            StmtKind::Return => {
+                self.procedure.result.map_or("return;".into(), |result| format!("return {};", self.variables[result]))
+            }
+            _ => return None,
+        })
+    }
+
+    fn statement(&mut self, stmt: &Stmt) {
+        match &stmt.kind {
+            StmtKind::Comment(text) => return self.out.comment(text),
+            StmtKind::Label(label) => {
+                return self.labels[*label].iter().for_each(|name| self.out.line(format!("{name}:;")));
+            }
+            // Unrolling a loop that mostly makes one trip would only add a division.
+            StmtKind::Parallel { .. } if !self.procedure.synchronizes => self.out.line("#pragma unroll 1"),
+            _ => {}
+        }
+        self.out.locate(self.shared.cooked, stmt.span);
+        match &stmt.kind {
+            StmtKind::If(branches, otherwise) => {
+                if let ([branch], []) = (&branches[..], &otherwise[..])
+                    && let [only] = &branch.body[..]
+                    && let Some(action) = self.simple(only).filter(|_| self.same_line(stmt, only))
+                {
+                    let condition = self.expr(&branch.condition);
+                    return self.out.line(format!("if ({condition}) {action}"));
+                }
+                for (index, branch) in branches.iter().enumerate() {
+                    let condition = self.expr(&branch.condition);
+                    self.out.locate(self.shared.cooked, branch.span);
+                    self.out.line(format!("{}if ({condition}) {{", if index == 0 { "" } else { "} else " }));
+                    self.block(&branch.body);
+                }
+                if !otherwise.is_empty() {
+                    self.out.line("} else {");
+                    self.block(otherwise);
+                }
+                self.out.line("}");
+            }
+            StmtKind::Do { variable, first, last, step, body } => {
+                let heading = self.loop_heading(*variable, [first, last, step], body);
+                self.braced(heading, body);
+            }
+            StmtKind::While(condition, body) => {
+                let heading = format!("while ({})", self.expr(condition));
+                self.braced(heading, body);
+            }
+            StmtKind::Parallel { variable, bounds, axis, step, body } => {
+                let (name, bounds) = (&self.variables[*variable], &self.variables[*bounds]);
+                let trip = self.names.claim(&format!("{name}_trip"));
+                let step = step.map_or(format!("{bounds}.step"), |step| step.to_string());
+                let heading = format!(
+                    "for (cufo::Spread<Index, {axis}> {trip}({bounds}, {step}); {trip}.gives({name}); {trip}.advance())"
+                );
+                self.braced(heading, body);
+            }
+            _ => self.simple(stmt).into_iter().for_each(|text| self.out.line(text)),
+        }
+    }
+
+    fn same_line(&self, a: &Stmt, b: &Stmt) -> bool {
+        self.shared.cooked.origin(a.span).line == self.shared.cooked.origin(b.span).line
+    }
+
+    fn loop_heading(&mut self, variable: VarId, [first, last, step]: [&Expr; 3], body: &[Stmt]) -> String {
+        let name = self.variables[variable].clone();
+        let constant_step = match step.kind {
+            ExprKind::Constant(index) => self.shared.module.constants[index].value.integer(),
+            _ => step.integer(),
+        };
+        let written = self.shared.module.written_by(body);
+        let is_private = |id: VarId| matches!(self.procedure.variables[id].storage, Storage::Local | Storage::Value);
+        let may_change = |part: &Expr| match part.kind {
+            ExprKind::Variable(id) => {
+                id == variable
+                    || (self.procedure.variables[id].shape.rank() == 0 && (!is_private(id) || written.contains(&id)))
+            }
+            ExprKind::Builtin(name, _) => !matches!(name, "max" | "min" | "mod" | "trips"),
+            ExprKind::Element(..) | ExprKind::Call(..) | ExprKind::Block(..) => true,
+            _ => false,
+        };
+        // C's loop tests its bound on every trip, which is the same only if the bound stays as it is.
+        let Some(stride) = constant_step.filter(|&stride| {
+            stride != 0 && !last.any(may_change) && first.ty.kind().is_none_or(|kind| kind == 0 || kind >= 4)
+        }) else {
+            let counter = self.names.claim(&format!("{name}_loop"));
+            let bounds = self.list([first, last, step]);
+            return format!(
+                "for (auto {counter} = cufo::start({name}, {bounds}); {counter}.trips > 0; {counter}.advance({name}))"
+            );
+        };
+        let advance = match step.integer() {
+            Some(1) => format!("{name}++"),
+            Some(-1) => format!("{name}--"),
+            _ => format!("{name} += {}", self.expr(step)),
+        };
+        let test = if stride > 0 { "<=" } else { ">=" };
+        format!(
+            "for ({name} = {}; {name} {test} {}; {advance})",
+            self.expr(first),
+            self.operand(last, super::expr::SUM)
+        )
+    }
+}

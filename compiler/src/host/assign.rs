@@ -1,0 +1,122 @@
+//! Assignments that move data to, from or within the device.
+
+use itertools::Itertools;
+
+use super::{Rewriter, deferred_shape};
+use crate::problem::{Problem, Result};
+use crate::sema::{Expr, ExprKind, Flags, Type};
+use crate::syntax::ast;
+
+impl Rewriter<'_, '_> {
+    /// The statements that do the assignment, if it cannot stay one.
+    pub(super) fn assign(&mut self, target: &ast::Expr, value: &ast::Expr) -> Result<Option<Vec<String>>> {
+        let (target, value) = (self.program.expr(self.scope, target)?, self.program.expr(self.scope, value)?);
+        if let Some(call) = self.program.defined_assignment(self.scope, &target, &value) {
+            return self.subroutine(&call).map(|()| None);
+        }
+        self.assignment(&target, &value, true)
+    }
+
+    /// `reallocate` is false where the target is known to have the right shape.
+    pub(super) fn assignment(&mut self, target: &Expr, value: &Expr, reallocate: bool) -> Result<Option<Vec<String>>> {
+        let to_device = self.is_device(target);
+        let allocatable = reallocate && target.whole().is_some_and(|id| self.program[id].has(Flags::ALLOCATABLE));
+        let reshaped = allocatable && (target.is_scalar() || value.rank == target.rank);
+        // Allocating the target anew must not free the value, as it would in `a = a(2:)`.
+        let direct = self.is_device(value)
+            && value.ty == target.ty
+            && !target.has_vector_subscript()
+            && !(reshaped && value.root() == target.root());
+        if to_device || self.is_device(value) {
+            self.check_conformance(target, value)?;
+        }
+        if target.root().is_some() { self.designator(target) } else { self.host_only(target, "this assignment") }?;
+        if direct {
+            self.designator(value)?;
+        } else {
+            let read = self.evaluate(value)?;
+            self.check_reads(&read, to_device && !self.is_device(value))?;
+            if !to_device {
+                return Ok(None);
+            }
+        }
+        let (site, to) = (self.site(), self.render(target.span));
+        let mut from = self.converted(value, target.ty);
+        let mut statements = Vec::new();
+        if reshaped {
+            if !direct
+                && (value.root().is_none() || self.is_device(value) || value.ty != target.ty)
+                && target.ty.kind().is_some()
+            {
+                let declaration = format!(
+                    "{}, allocatable :: cufo_value{}",
+                    self.program.type_name(target.ty),
+                    deferred_shape(target.rank.unwrap_or(0))
+                );
+                self.expansion.get_or_insert_default().declarations.push(declaration);
+                statements.push(format!("cufo_value = {}", self.render(value.span)));
+                from = "cufo_value".into();
+            }
+            statements.push(format!("if (cufo_differs({to}, {from})) then"));
+            statements.push(format!("if (cufo_allocated({to})) deallocate({to})"));
+            statements.extend(self.allocation(target, &to, bounds_of(&from, target.rank.unwrap_or(0)), None, ""));
+            statements.push("end if".into());
+        }
+        statements.push(format!("call cufo_copy({site}, {to}, {from})"));
+        Ok(Some(statements))
+    }
+
+    /// The checks that gfortran would make, had it seen the assignment.
+    fn check_conformance(&self, target: &Expr, value: &Expr) -> Result<()> {
+        let known = ![target.ty, value.ty].contains(&Type::Unknown);
+        if known && !(target.ty.accepts(value.ty) && target.ty.is_logical() == value.ty.is_logical()) {
+            let (from, to) = (self.program.type_name(value.ty), self.program.type_name(target.ty));
+            return Err(Problem::typing(value.span, format!("a value of type {from} cannot be assigned to {to}")));
+        }
+        if let (Some(to), Some(from @ 1..)) = (target.rank, value.rank)
+            && to != from
+        {
+            return Err(Problem::typing(
+                value.span,
+                format!("an array of rank {from} cannot be assigned to one of rank {to}"),
+            ));
+        }
+        match target.root().map(|root| &self.program[root]) {
+            Some(root) if root.intent == Some(ast::Intent::In) && !root.has(Flags::POINTER) => {
+                Err(Problem::typing(target.span, format!("`{}` is `intent(in)`, so it cannot be changed", root.name)))
+            }
+            _ => [target, value].into_iter().try_for_each(|side| match side.kind {
+                ExprKind::Variable(id) if self.program[id].is_assumed_size() => {
+                    Err(Problem::typing(side.span, "an assumed-size array needs an upper bound here"))
+                }
+                _ => Ok(()),
+            }),
+        }
+    }
+
+    /// The host may compute with one device object, and only for a result that stays on the host.
+    fn check_reads(&self, read: &[&Expr], to_device: bool) -> Result<()> {
+        let hint = "compute it in a kernel or a `!$cuf kernel do` loop, or copy the data to the host first";
+        match read.iter().unique_by(|data| data.root()).collect::<Vec<_>>()[..] {
+            [data, ..] if to_device => {
+                let message = format!(
+                    "the host cannot compute with the device data `{}` for a result on the device",
+                    self.text(data.span)
+                );
+                Err(Problem::device(data.span, message).hint(hint))
+            }
+            [first, second, ..] => {
+                let (first, name) = (self.text(first.span), self.text(second.span));
+                let message =
+                    format!("a host expression can use only one device object, but this has `{first}` and `{name}`");
+                Err(Problem::device(second.span, message).hint(hint))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The bounds of an array, as the texts of each dimension's lower and upper one.
+pub(super) fn bounds_of(array: &str, rank: usize) -> Vec<[String; 2]> {
+    (1..=rank).map(|dim| ["lbound", "ubound"].map(|bound| format!("cufo_{bound}({array}, {dim}, 8)"))).collect()
+}

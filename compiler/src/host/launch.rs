@@ -1,0 +1,159 @@
+//! Kernel launches: chevrons, and the loop nests under `!$cuf kernel do`.
+
+use super::Rewriter;
+use crate::problem::{Problem, Result};
+use crate::sema::{Call, Expr, ExprKind, Flags, ProcedureId, SymbolId, Type, Via};
+use crate::source::Span;
+use crate::syntax::ast::{self, Arg, Chevrons, CufKernel, Stmt};
+
+impl<'a> Rewriter<'_, 'a> {
+    pub(super) fn launch(
+        &mut self,
+        callee: &ast::Expr,
+        chevrons: &Chevrons,
+        args: &[Arg],
+        span: Span,
+    ) -> Result<Vec<String>> {
+        let (call, name) = (self.program.subroutine(self.scope, callee, args, span)?, self.text(callee.span));
+        let (id, args) = match &call.kind {
+            ExprKind::Call(Call { via: Via::Pointer | Via::Binding, .. }) => {
+                return Err(Problem::unsupported(callee.span, "launching a kernel through a pointer or a binding"));
+            }
+            ExprKind::Call(Call { procedure: Some(id), args, .. }) if self.program[*id].target().is_kernel() => {
+                (*id, args)
+            }
+            ExprKind::Call(Call { procedure: None, .. }) => {
+                return Err(Problem::name(callee.span, format!("no kernel named `{name}` takes these arguments")));
+            }
+            _ => {
+                return Err(Problem::device(
+                    callee.span,
+                    format!("`{name}` is not a kernel, so it takes no launch configuration"),
+                )
+                .hint("a kernel has `attributes(global)`"));
+            }
+        };
+        let undefined = || Problem::name(callee.span, format!("no source defines the kernel `{name}`"));
+        let kernel = self.device.procedure(self.program, id).ok_or_else(undefined)?;
+        let id = self.program.checked_definition(id, callee.span)?;
+        self.program.check_arguments(id, args)?;
+        let sizes = [&chevrons.grid, &chevrons.block].map(|size| match &size[..] {
+            [size] => self.launch_size(size),
+            _ => Err(Problem::syntax(chevrons.span, "expected a grid and a block")),
+        });
+        let [grid, block] = sizes;
+        let mut statements = vec![self.configure(kernel, [grid?, block?], Some(chevrons))?];
+        for (dummy, actual) in self.program[id].dummies.clone().into_iter().zip(args) {
+            match actual {
+                Some(actual) => statements.extend(self.kernel_argument(id, dummy, actual)?),
+                None => statements.push("call cufo_pass()".into()),
+            }
+        }
+        statements.push("call cufo_launch()".into());
+        Ok(statements)
+    }
+
+    /// A grid or a block: an integer or a `dim3`.
+    fn launch_size(&mut self, syntax: &ast::Expr) -> Result<String> {
+        if let ast::ExprKind::Star = syntax.kind {
+            return Err(Problem::device(syntax.span, "only a kernel loop can leave its launch size to `*`"));
+        }
+        let size = self.program.expr(self.scope, syntax)?;
+        let is_dim3 = matches!(size.ty, Type::Record(record) if self.program[record].definition.name.name == "dim3");
+        if !(is_dim3 || matches!(size.ty, Type::Integer(_) | Type::Unknown)) || size.rank.is_some_and(|rank| rank > 0) {
+            return Err(Problem::typing(size.span, "a grid or a block must be one integer or a `type(dim3)`"));
+        }
+        self.evaluate(&size).map(|_| self.render(size.span))
+    }
+
+    /// `procedure` is the kernel's index among all device procedures.
+    fn configure(
+        &mut self,
+        procedure: usize,
+        [grid, block]: [String; 2],
+        chevrons: Option<&Chevrons>,
+    ) -> Result<String> {
+        let mut integer = |syntax: Option<&ast::Expr>| {
+            syntax.map_or(Ok("0_8".into()), |syntax| self.operand(syntax).map(|text| format!("cufo_int({text}, 8)")))
+        };
+        let bytes = integer(chevrons.and_then(|chevrons| chevrons.bytes.as_ref()))?;
+        let stream = integer(chevrons.and_then(|chevrons| chevrons.stream.as_ref()))?;
+        let kernel = self.device.module.procedures[..procedure].iter().filter(|procedure| procedure.is_kernel).count();
+        Ok(format!("call cufo_configure({}, {kernel}, {grid}, {block}, {bytes}, {stream})", self.site()))
+    }
+
+    fn kernel_argument(&mut self, kernel: ProcedureId, dummy: SymbolId, actual: &Expr) -> Result<Vec<String>> {
+        let symbol = self.program[dummy].clone();
+        if symbol.has(Flags::VALUE) {
+            self.evaluate(actual)?;
+            return Ok(vec![self.pass_value(self.converted(actual, symbol.ty), symbol.ty)]);
+        }
+        if !self.is_device(actual) {
+            let problem = self.misplaced(actual, false, Some(dummy), self.program[kernel].name());
+            return Err(match symbol.rank() {
+                Some(0) => problem
+                    .hint(format!("to hand a host scalar to a kernel, give `{}` the `value` attribute", symbol.name)),
+                _ => problem.hint("copy it to an array with the `device` attribute, and pass that"),
+            });
+        }
+        self.designator(actual)?;
+        Ok(pass(&self.render(actual.span), symbol.is_dynamic() && symbol.rank() > Some(0)))
+    }
+
+    /// `type(*)` refuses some derived types, so these go as their bytes.
+    fn pass_value(&self, text: String, ty: Type) -> String {
+        match ty {
+            Type::Record(_) => format!("call cufo_pass(cufo_transfer({text}, [0_1]))"),
+            _ => format!("call cufo_pass({text})"),
+        }
+    }
+
+    pub(super) fn kernel_loop(&mut self, directive: &CufKernel, nest: &'a Stmt, span: Span) -> Result<Vec<String>> {
+        let region = self.device.region(self.program, self.scope, directive, nest, span)?;
+        let chevrons = directive.chevrons.as_ref();
+        let grid = self.loop_sizes(chevrons.map_or(&[], |chevrons| &chevrons.grid), region.loops.len())?;
+        let block = self.loop_sizes(chevrons.map_or(&[], |chevrons| &chevrons.block), region.loops.len())?;
+        let mut statements = vec![self.configure(region.procedure, [grid, block], chevrons)?];
+        for counter in region.loops {
+            let mut bounds = counter.bounds().map(|bound| self.operand(bound)).collect::<Result<Vec<_>>>()?;
+            bounds.resize(3, "1".into());
+            statements.push(format!("call cufo_pass([integer(8) :: {}])", bounds.join(", ")));
+        }
+        for capture in &region.captures {
+            match capture.value {
+                Some(ty) => statements.push(self.pass_value(self.text(capture.span).into(), ty)),
+                None => statements.extend(pass(self.text(capture.span), capture.with_bounds)),
+            }
+        }
+        statements.push("call cufo_launch()".into());
+        let reductions = region.captures.iter().filter(|capture| capture.is_reduction);
+        statements.extend(reductions.map(|capture| format!("call cufo_take({})", self.text(capture.span))));
+        Ok(statements)
+    }
+
+    /// A kernel loop's grid or block, as a list in which a star is left to the runtime.
+    fn loop_sizes(&mut self, sizes: &[ast::Expr], loops: usize) -> Result<String> {
+        if let Some(extra) = sizes.get(loops.min(3)) {
+            return Err(Problem::device(
+                extra.span,
+                format!("there are more sizes here than the {} parallel loops", loops.min(3)),
+            ));
+        }
+        let is_star = |size: &ast::Expr| matches!(size.kind, ast::ExprKind::Star);
+        if let [only] = sizes
+            && !is_star(only)
+        {
+            return self.launch_size(only);
+        }
+        let listed = sizes.iter().map(|size| if is_star(size) { Ok("cufo_star".into()) } else { self.operand(size) });
+        let mut listed = listed.collect::<Result<Vec<_>>>()?;
+        listed.resize(3, if sizes.len() > 1 { "1" } else { "cufo_star" }.into());
+        Ok(format!("[integer(8) :: {}]", listed.join(", ")))
+    }
+}
+
+/// Passes data by its address.
+pub(super) fn pass(text: &str, with_bounds: bool) -> Vec<String> {
+    let bounds = with_bounds.then(|| format!("call cufo_pass_bounds(cufo_lbound({text}, kind=8))"));
+    std::iter::once(format!("call cufo_pass({text})")).chain(bounds).collect()
+}

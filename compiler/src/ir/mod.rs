@@ -1,0 +1,354 @@
+//! The typed form of all device code.
+//!
+//! Nothing is implicit here. Both operands of an operation have the same type, every conversion is
+//! a node, and array syntax has become loops. Subscripts keep Fortran's bounds. Operands may be
+//! evaluated in any order, and `And` and `Or` may skip their second.
+
+mod build;
+mod effects;
+mod walk;
+
+pub use crate::sema::{Type, Value};
+use crate::source::Span;
+pub use crate::syntax::ast::{BinaryOp, UnaryOp};
+
+/// An index into [`Procedure::variables`].
+pub type VarId = usize;
+/// An index into [`Procedure::labels`].
+pub type LabelId = usize;
+
+/// The type of extents and positions: 32 bits in a kernel's tuned form and 64 in its general one.
+pub const INDEX: Type = Type::Integer(0);
+
+#[derive(Debug, Default)]
+pub struct Module {
+    pub procedures: Vec<Procedure>,
+    pub globals: Vec<Global>,
+    pub constants: Vec<Constant>,
+    /// Each comes after the types of its members.
+    pub records: Vec<Record>,
+}
+
+/// A module's variable in device or constant memory.
+#[derive(Debug)]
+pub struct Global {
+    pub name: String,
+    pub ty: Type,
+    pub storage: GlobalStorage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GlobalStorage {
+    Fixed,
+    /// With the number of elements.
+    Constant(usize),
+    Dynamic,
+}
+
+/// A named constant.
+#[derive(Debug)]
+pub struct Constant {
+    pub name: String,
+    pub ty: Type,
+    pub value: Value,
+}
+
+#[derive(Debug)]
+pub struct Record {
+    pub ty: Type,
+    pub name: String,
+    pub members: Vec<Member>,
+}
+
+#[derive(Debug)]
+pub struct Member {
+    pub name: String,
+    pub ty: Type,
+    /// The number of elements of an array.
+    pub length: Option<usize>,
+}
+
+#[derive(Debug, Default)]
+pub struct Procedure {
+    pub name: String,
+    /// Of the first statement.
+    pub span: Span,
+    pub is_kernel: bool,
+    pub launch_bounds: Vec<i64>,
+    pub variables: Vec<Variable>,
+    /// What callers pass. The variables that stand for globals follow them as hidden parameters.
+    pub parameters: Vec<VarId>,
+    pub result: Option<VarId>,
+    pub labels: Vec<String>,
+    pub body: Vec<Stmt>,
+    /// It, or something it calls, waits for other threads.
+    pub synchronizes: bool,
+    /// It, or something it calls, has a barrier, fence or atomic by which threads can hand data over.
+    pub communicates: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub name: String,
+    pub ty: Type,
+    pub storage: Storage,
+    pub shape: Shape,
+    pub volatile: bool,
+    /// It is a Fortran pointer, so nothing may be assumed about what else names its data.
+    pub pointer: bool,
+    /// A parameter that may be absent, and is then a null address.
+    pub optional: bool,
+    /// The procedure, or one that it calls, may store into it.
+    pub written: bool,
+    /// Its elements must lie next to each other, although it comes with strides.
+    pub contiguous: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    Local,
+    /// A parameter that is a copy.
+    Value,
+    /// A parameter that names the caller's data.
+    Reference,
+    /// The global with this index.
+    Global(usize),
+    /// The array in [`Module::constants`] with this index.
+    Table(usize),
+    Shared,
+    /// Shared, in the bytes that the launch asks for: from their start if the size is assumed.
+    DynamicShared,
+    /// A parameter that holds the bounds of a parallel loop.
+    Loop,
+    /// A parameter that receives the result of a reduction.
+    Reduction,
+}
+
+#[derive(Clone, Debug)]
+pub enum Shape {
+    Scalar,
+    /// Contiguous, with these lower and upper bounds. An assumed size has no upper one.
+    Explicit(Vec<(Expr, Option<Expr>)>),
+    /// The extents and strides come with it, and these are its lower bounds.
+    Assumed(Vec<Expr>),
+    /// The bounds and strides of this many dimensions come with it.
+    Deferred(usize),
+}
+
+#[derive(Clone, Debug)]
+pub struct Stmt {
+    pub kind: StmtKind,
+    /// The Fortran statement that it came from.
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub enum StmtKind {
+    Assign(Expr, Expr),
+    /// A call, whose value is dropped.
+    Evaluate(Expr),
+    /// The first branch whose condition holds is taken, and otherwise the last list.
+    If(Vec<Branch>, Vec<Stmt>),
+    /// The trip count is fixed on entry, and the variable ends one step past the last trip.
+    Do {
+        variable: VarId,
+        first: Expr,
+        last: Expr,
+        step: Expr,
+        body: Vec<Stmt>,
+    },
+    While(Expr, Vec<Stmt>),
+    /// A loop whose trips are spread over the grid along an axis. Beyond the third, each thread makes them all.
+    Parallel {
+        variable: VarId,
+        bounds: VarId,
+        axis: usize,
+        step: Option<i64>,
+        body: Vec<Stmt>,
+    },
+    /// Folds every thread's `partial` into `total`. All threads of the grid must reach it.
+    Reduce {
+        operation: Reduction,
+        partial: VarId,
+        total: VarId,
+    },
+    Break,
+    Continue,
+    Goto(LabelId),
+    Label(LabelId),
+    Return,
+    Comment(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Branch {
+    pub condition: Expr,
+    pub body: Vec<Stmt>,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reduction {
+    Sum,
+    Product,
+    Max,
+    Min,
+    BitAnd,
+    BitOr,
+    BitXor,
+    And,
+    Or,
+    Eqv,
+    Neqv,
+}
+
+#[derive(Clone, Debug)]
+pub struct Expr {
+    pub kind: ExprKind,
+    pub ty: Type,
+}
+
+/// `Variable`, `Shaped` and `Section` may be arrays; they stand only where an array is asked for.
+#[derive(Clone, Debug)]
+pub enum ExprKind {
+    Literal(Value),
+    /// An index into [`Module::constants`].
+    Constant(usize),
+    Variable(VarId),
+    /// The array, then its subscripts.
+    Element(Box<Expr>, Vec<Expr>),
+    /// A record's member by position, or a complex number's part.
+    Member(Box<Expr>, usize),
+    /// An array member with its bounds.
+    Shaped(Box<Expr>, Vec<(i64, i64)>),
+    /// Part of an array, from its first element on. Its lower bounds are 1.
+    Section {
+        first: Box<Expr>,
+        axes: Vec<Axis>,
+        contiguous: bool,
+    },
+    /// The address of an element, or of an array's first.
+    Address(Box<Expr>),
+    /// An optional argument that is left out.
+    Absent,
+    Present(VarId),
+    /// One of an array's dimensions, counted from 0.
+    Bound(Bound, Box<Expr>, usize),
+    Paren(Box<Expr>),
+    Unary(UnaryOp, Box<Expr>),
+    /// The exponent of a power may be an integer whatever the base is.
+    Binary(BinaryOp, Box<Expr>, Box<Expr>),
+    Convert(Box<Expr>),
+    /// Only the chosen side is evaluated.
+    Select(Box<[Expr; 3]>),
+    /// A record or a complex number from its scalars in order.
+    Construct(Vec<Expr>),
+    /// A function of the header or of the C library, under its Fortran name.
+    Builtin(&'static str, Vec<Expr>),
+    /// `threadIdx` and its kin as CUDA has them, counting from 0, along an axis.
+    Grid(&'static str, usize),
+    /// The value that leaves any other unchanged in this reduction.
+    Identity(Reduction),
+    /// An index into [`Module::procedures`], and the arguments.
+    Call(usize, Vec<Expr>),
+    /// Runs the statements, then gives the value.
+    Block(Vec<Stmt>, Box<Expr>),
+    /// While array syntax is being lowered: the place along a dimension, counted from 0.
+    Position(usize),
+}
+
+/// One dimension of a section.
+#[derive(Clone, Debug)]
+pub struct Axis {
+    pub extent: Expr,
+    /// In elements.
+    pub stride: Expr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bound {
+    Lower,
+    Upper,
+    Extent,
+    Stride,
+}
+
+impl Shape {
+    pub fn rank(&self) -> usize {
+        match self {
+            Self::Scalar => 0,
+            Self::Explicit(bounds) => bounds.len(),
+            Self::Assumed(lowers) => lowers.len(),
+            Self::Deferred(rank) => *rank,
+        }
+    }
+
+    pub fn has_strides(&self) -> bool {
+        matches!(self, Self::Assumed(_) | Self::Deferred(_))
+    }
+
+    /// Whether a lower bound may not fit in 32 bits, so that even the tuned form needs 64.
+    pub fn is_wide(&self) -> bool {
+        match self {
+            Self::Explicit(bounds) => bounds.iter().any(|(lower, _)| lower.ty == Type::Integer(8)),
+            Self::Assumed(lowers) => lowers.iter().any(|lower| lower.ty == Type::Integer(8)),
+            _ => false,
+        }
+    }
+
+    /// The number of elements, if it is constant.
+    pub fn length(&self) -> Option<usize> {
+        match self {
+            Self::Scalar => Some(1),
+            Self::Explicit(bounds) => bounds.iter().try_fold(1_usize, |length, (lower, upper)| {
+                let extent = upper.as_ref()?.integer()?.checked_sub(lower.integer()?)?.checked_add(1)?;
+                length.checked_mul(extent.max(0) as usize)
+            }),
+            _ => None,
+        }
+    }
+}
+
+impl Variable {
+    pub fn new(name: impl Into<String>, ty: Type, storage: Storage, shape: Shape) -> Self {
+        let name = name.into();
+        Self {
+            name,
+            ty,
+            storage,
+            shape,
+            volatile: false,
+            pointer: false,
+            optional: false,
+            written: false,
+            contiguous: false,
+        }
+    }
+}
+
+impl Module {
+    pub fn record(&self, ty: Type) -> Option<&Record> {
+        self.records.iter().find(|record| record.ty == ty)
+    }
+
+    /// The size and alignment of a type. They follow C's rules, as gfortran's do.
+    pub fn layout(&self, ty: Type) -> (usize, usize) {
+        let part = ty.kind().map_or(1, usize::from);
+        let Some(record) = self.record(ty) else {
+            return (if let Type::Complex(_) = ty { 2 * part } else { part }, part);
+        };
+        let (size, alignment) = record.members.iter().fold((0_usize, 1), |(size, alignment), member| {
+            let (bytes, aligned) = self.layout(member.ty);
+            (size.next_multiple_of(aligned) + bytes * member.length.unwrap_or(1), alignment.max(aligned))
+        });
+        (size.next_multiple_of(alignment), alignment)
+    }
+
+    /// The parameters of a procedure, with the hidden ones last.
+    pub fn all_parameters<'m>(&'m self, procedure: &'m Procedure) -> impl Iterator<Item = VarId> + 'm {
+        let hidden = (0..procedure.variables.len()).filter(|&id| {
+            matches!(procedure.variables[id].storage, Storage::Global(global) if !matches!(self.globals[global].storage, GlobalStorage::Constant(_)))
+        });
+        procedure.parameters.iter().copied().chain(hidden)
+    }
+}

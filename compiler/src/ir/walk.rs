@@ -1,0 +1,146 @@
+//! Walking over statements and expressions.
+
+use super::*;
+
+/// Defines the parts of statements and expressions once, for shared and for mutable borrows.
+macro_rules! parts {
+    ($parts:ident, $iter:ident, $($mutable:tt)?) => {
+        impl Expr {
+            /// The expressions and statements directly inside this expression.
+            pub fn $parts(&$($mutable)? self) -> (Vec<&$($mutable)? Expr>, &$($mutable)? [Stmt]) {
+                use ExprKind::*;
+                let operands = match &$($mutable)? self.kind {
+                    Block(body, value) => return (vec![value], body),
+                    Literal(_) | Constant(_) | Variable(_) | Absent | Present(_) | Grid(..) | Identity(_) | Position(_) => {
+                        Vec::new()
+                    }
+                    Member(inner, _) | Shaped(inner, _) | Address(inner) | Bound(_, inner, _) | Paren(inner)
+                    | Unary(_, inner) | Convert(inner) => vec![&$($mutable)? **inner],
+                    Binary(_, left, right) => vec![&$($mutable)? **left, right],
+                    Element(array, subscripts) => std::iter::once(&$($mutable)? **array).chain(subscripts).collect(),
+                    Section { first, axes, .. } => {
+                        let rest = axes.$iter().flat_map(|Axis { extent, stride }| [extent, stride]);
+                        std::iter::once(&$($mutable)? **first).chain(rest).collect()
+                    }
+                    Select(operands) => operands.$iter().collect(),
+                    Construct(operands) | Builtin(_, operands) | Call(_, operands) => operands.$iter().collect(),
+                };
+                (operands, &$($mutable)? [])
+            }
+        }
+
+        impl Stmt {
+            /// The expressions and the lists of statements directly inside this statement.
+            pub fn $parts(&$($mutable)? self) -> (Vec<&$($mutable)? Expr>, Vec<&$($mutable)? Vec<Stmt>>) {
+                use StmtKind::*;
+                match &$($mutable)? self.kind {
+                    Assign(target, value) => (vec![value, target], Vec::new()),
+                    Evaluate(call) => (vec![call], Vec::new()),
+                    If(branches, otherwise) => {
+                        let pairs = branches.$iter().map(|Branch { condition, body, .. }| (condition, body));
+                        let (conditions, mut bodies): (Vec<_>, Vec<_>) = pairs.unzip();
+                        bodies.push(otherwise);
+                        (conditions, bodies)
+                    }
+                    Do { first, last, step, body, .. } => (vec![first, last, step], vec![body]),
+                    While(condition, body) => (vec![condition], vec![body]),
+                    Parallel { body, .. } => (Vec::new(), vec![body]),
+                    Reduce { .. } | Break | Continue | Goto(_) | Label(_) | Return | Comment(_) => (Vec::new(), Vec::new()),
+                }
+            }
+        }
+    };
+}
+
+parts!(parts, iter,);
+parts!(parts_mut, iter_mut, mut);
+
+impl Expr {
+    /// Calls `visit` on this expression and on all inside it.
+    pub fn each<'e>(&'e self, visit: &mut impl FnMut(&'e Self)) {
+        visit(self);
+        let (operands, body) = self.parts();
+        body.iter().for_each(|stmt| stmt.each_expr(visit));
+        operands.into_iter().for_each(|operand| operand.each(visit));
+    }
+
+    pub fn any(&self, test: impl Fn(&Self) -> bool) -> bool {
+        let mut found = false;
+        self.each(&mut |expr| found |= test(expr));
+        found
+    }
+
+    pub fn mentions(&self, variable: VarId) -> bool {
+        self.any(|expr| expr.variable() == Some(variable))
+    }
+
+    /// This expression with each `Position` replaced by the expression at its index.
+    #[must_use]
+    pub fn at(&self, positions: &[Self]) -> Self {
+        let mut copy = self.clone();
+        copy.place(positions);
+        copy
+    }
+
+    fn place(&mut self, positions: &[Self]) {
+        if let ExprKind::Position(dim) = self.kind {
+            *self = positions[dim].clone();
+            return;
+        }
+        let (operands, body) = self.parts_mut();
+        operands.into_iter().for_each(|operand| operand.place(positions));
+        let mut pending: Vec<&mut Stmt> = body.iter_mut().collect();
+        while let Some(stmt) = pending.pop() {
+            let (exprs, bodies) = stmt.parts_mut();
+            exprs.into_iter().for_each(|expr| expr.place(positions));
+            pending.extend(bodies.into_iter().flatten());
+        }
+    }
+
+    pub fn variable(&self) -> Option<VarId> {
+        match self.kind {
+            ExprKind::Variable(variable) => Some(variable),
+            _ => None,
+        }
+    }
+
+    /// The variable whose storage this expression names or points into.
+    pub fn root(&self) -> Option<VarId> {
+        match &self.kind {
+            ExprKind::Element(base, _)
+            | ExprKind::Member(base, _)
+            | ExprKind::Shaped(base, _)
+            | ExprKind::Address(base)
+            | ExprKind::Section { first: base, .. } => base.root(),
+            _ => self.variable(),
+        }
+    }
+}
+
+impl Procedure {
+    /// Calls `visit` on every expression in the body and in the variables' bounds.
+    pub fn each_expr<'p>(&'p self, visit: &mut impl FnMut(&'p Expr)) {
+        self.variables.iter().flat_map(|variable| variable.shape.bounds()).for_each(|bound| bound.each(visit));
+        self.body.iter().for_each(|stmt| stmt.each_expr(visit));
+    }
+}
+
+impl Stmt {
+    /// Calls `visit` on this statement and on all inside it, those within expressions too.
+    pub fn each<'s>(&'s self, visit: &mut impl FnMut(&'s Self)) {
+        visit(self);
+        let (mut exprs, bodies) = self.parts();
+        while let Some(expr) = exprs.pop() {
+            let (operands, body) = expr.parts();
+            body.iter().for_each(|stmt| stmt.each(visit));
+            exprs.extend(operands);
+        }
+        bodies.into_iter().flatten().for_each(|stmt| stmt.each(visit));
+    }
+
+    pub fn each_expr<'s>(&'s self, visit: &mut impl FnMut(&'s Expr)) {
+        let (exprs, bodies) = self.parts();
+        exprs.into_iter().for_each(|expr| expr.each(visit));
+        bodies.into_iter().flatten().for_each(|stmt| stmt.each_expr(visit));
+    }
+}

@@ -1,0 +1,76 @@
+//! Translates CUDA Fortran into CUDA C++ for the device and standard Fortran for the host.
+//!
+//! The crate takes text and returns text: it opens no file and starts no process.
+//!
+//! | Phase | From | To |
+//! |---|---|---|
+//! | `source` | Files | Statements, preprocessed and joined |
+//! | `syntax` | Statements | A syntax tree |
+//! | `sema` | The tree | Scopes, symbols and typed expressions |
+//! | `lower` | Device procedures and kernel loops | The typed IR of `ir` |
+//! | `cuda` | The IR | CUDA C++ |
+//! | `host` | Host code | Fortran for gfortran |
+
+mod cuda;
+mod diagnostic;
+mod host;
+mod ir;
+mod logs;
+mod lower;
+pub mod manifest;
+mod options;
+mod pipeline;
+mod problem;
+mod sema;
+mod source;
+mod syntax;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub use diagnostic::{Code, Diagnostic, Location, Severity};
+pub use manifest::Manifest;
+pub use options::{FlagError, Form, Options};
+pub use pipeline::{find_includes, translate};
+
+/// A user's file, under the name that the user wrote.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourceFile {
+    pub name: String,
+    pub contents: Vec<u8>,
+}
+
+/// A file that the compiler wrote. Its name is unique, and safe as a path and as an argument.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GeneratedFile {
+    pub name: String,
+    pub text: String,
+}
+
+/// Everything that a program was translated into.
+#[derive(Debug)]
+pub struct Translation {
+    /// cufo's own Fortran modules, the same for every program. Compile them first, in order.
+    pub modules: Vec<GeneratedFile>,
+    /// One Fortran file for each source, in an order in which they can be compiled.
+    pub host: Vec<GeneratedFile>,
+    /// All device code.
+    pub cuda: GeneratedFile,
+    /// The header that `cuda` includes.
+    pub header: GeneratedFile,
+    pub manifest: Manifest,
+    pub has_main: bool,
+    /// What it takes to put the messages of gfortran and the linker on the user's lines.
+    files: Vec<source::File>,
+    rewritten: FxHashSet<(u32, u32)>,
+    undefined: FxHashMap<syntax::ast::Name, Location>,
+}
+
+/// The result of translating: there is a translation unless a diagnostic is an error.
+#[derive(Debug)]
+pub struct Outcome {
+    pub diagnostics: Vec<Diagnostic>,
+    pub translation: Option<Translation>,
+}
+
+/// The stack that [`translate`] and [`find_includes`] need for the deepest nesting they accept.
+pub const STACK_BYTES: usize = 256 << 20;

@@ -1,0 +1,409 @@
+//! Array syntax: extents, sections, loops over elements, and temporaries where they cannot be avoided.
+
+use super::Lowerer;
+use super::data::{constant_shape, literal_bound};
+use crate::ir::{self, BinaryOp, Bound, ExprKind as Ir, INDEX, Shape, StmtKind, Storage, Type};
+use crate::problem::{Problem, Result};
+use crate::sema::intrinsics::Shape as Class;
+use crate::sema::{self, Expr, ExprKind, Subscript};
+use crate::syntax::ast::Space;
+
+pub(super) fn position(dim: usize) -> ir::Expr {
+    ir::Expr::new(Ir::Position(dim), INDEX)
+}
+
+pub(super) fn index(value: i64) -> ir::Expr {
+    ir::Expr::int(value, INDEX)
+}
+
+impl Lowerer<'_, '_> {
+    /// Lowers something for use in a loop over elements.
+    pub(super) fn elements<T>(&mut self, lower: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let was = std::mem::replace(&mut self.elementwise, true);
+        let lowered = lower(self);
+        self.elementwise = was;
+        lowered
+    }
+
+    /// A bound of an array as it was declared, as a literal where it is one.
+    pub(super) fn declared_bound(&self, array: &ir::Expr, bound: Bound, dim: usize) -> ir::Expr {
+        let (lower, upper) = match (&array.kind, array.variable().map(|id| &self.procedure.variables[id].shape)) {
+            (Ir::Shaped(_, bounds), _) => (Some(bounds[dim].0), Some(bounds[dim].1)),
+            (Ir::Section { axes, .. }, _) => (Some(1), axes[dim].extent.integer()),
+            (_, Some(Shape::Explicit(bounds))) => {
+                (bounds[dim].0.integer(), bounds[dim].1.as_ref().and_then(ir::Expr::integer))
+            }
+            (_, Some(Shape::Assumed(lowers))) => (lowers[dim].integer(), None),
+            _ => (None, None),
+        };
+        let known = match bound {
+            Bound::Lower => lower,
+            Bound::Upper => upper,
+            Bound::Extent => lower.zip(upper).map(|bounds| sema::extent(bounds) as i64),
+            Bound::Stride => None,
+        };
+        let wide = array.variable().is_some_and(|id| self.procedure.variables[id].shape.is_wide());
+        known.map_or_else(
+            || ir::Expr { ty: if wide { Type::Integer(8) } else { INDEX }, ..array.clone().bound(bound, dim) },
+            literal_bound,
+        )
+    }
+
+    pub(super) fn typical_element(&self, array: ir::Expr, rank: usize) -> ir::Expr {
+        if rank == 0 {
+            return array;
+        }
+        let subscript =
+            |dim| ir::Expr::arithmetic(BinaryOp::Add, position(dim), self.declared_bound(&array, Bound::Lower, dim));
+        let (subscripts, ty) = ((0..rank).map(subscript).collect(), array.ty);
+        ir::Expr::new(Ir::Element(Box::new(array), subscripts), ty)
+    }
+
+    /// The first, last and step of a range in dimension `dim`.
+    fn range(&mut self, array: &ir::Expr, dim: usize, range: &[Option<Expr>; 3]) -> Result<[ir::Expr; 3]> {
+        let mut parts = [
+            self.declared_bound(array, Bound::Lower, dim),
+            self.declared_bound(array, Bound::Upper, dim),
+            literal_bound(1),
+        ];
+        for (part, given) in parts.iter_mut().zip(range) {
+            if let Some(given) = given {
+                let value = given.integer().map_or_else(|| self.integer(given), |value| Ok(literal_bound(value)))?;
+                *part = self.once(value);
+            }
+        }
+        Ok(parts)
+    }
+
+    /// A subscript of the typical element; `along` is the dimension of the section that it makes, if any.
+    pub(super) fn subscript(
+        &mut self,
+        array: &ir::Expr,
+        dim: usize,
+        subscript: &Subscript,
+        along: Option<usize>,
+    ) -> Result<ir::Expr> {
+        let place = position(along.unwrap_or(0));
+        match subscript {
+            Subscript::Index(expr) => {
+                let value = self.value(expr)?.unwrapped();
+                let value = if along.is_some() { value.at(&[place]) } else { value };
+                self.require(value, expr, Type::is_integer, "an integer")
+            }
+            Subscript::Range(range) => {
+                let [first, _, step] = self.range(array, dim, range)?;
+                Ok(ir::Expr::arithmetic(BinaryOp::Add, ir::Expr::arithmetic(BinaryOp::Multiply, place, step), first))
+            }
+        }
+    }
+
+    pub(super) fn extent(&mut self, expr: &Expr, dim: usize) -> Result<ir::Expr> {
+        if let Some(extent) = self.program.constant_extent(expr, dim) {
+            return Ok(literal_bound(extent as i64));
+        }
+        match &expr.kind {
+            ExprKind::Index(base, subscripts) if base.base().is_none_or(Expr::is_scalar) => {
+                let array = self.whole(base)?;
+                match subscripts.iter().enumerate().filter(|(_, subscript)| !subscript.is_scalar()).nth(dim) {
+                    Some((_, Subscript::Index(vector))) => self.extent(vector, 0),
+                    Some((along, Subscript::Range(range)))
+                        if range[1].is_none() && self.is_size_unknown(base, along) =>
+                    {
+                        Err(unknown_size(base, self.text(base.span)))
+                    }
+                    Some((along, subscript)) if subscript.is_whole() => {
+                        Ok(self.declared_bound(&array, Bound::Extent, along))
+                    }
+                    Some((along, Subscript::Range(range))) => {
+                        let parts = self.range(&array, along, range)?.map(|part| part.convert(Type::Integer(8)));
+                        Ok(ir::Expr::builtin("trips", parts.into(), Type::Integer(8)).convert(INDEX))
+                    }
+                    None => Err(Problem::typing(expr.span, "this array has no such dimension")),
+                }
+            }
+            ExprKind::Variable(_) | ExprKind::Component(..) if expr.base().is_none_or(Expr::is_scalar) => {
+                if self.is_size_unknown(expr, dim) {
+                    return Err(unknown_size(expr, self.text(expr.span)));
+                }
+                self.whole(expr).map(|array| self.declared_bound(&array, Bound::Extent, dim))
+            }
+            ExprKind::Intrinsic(intrinsic, args) if intrinsic.shape != Class::Elemental => {
+                self.result_extent(intrinsic, args, expr, dim)
+            }
+            ExprKind::Call(call) if call.procedure.is_some_and(|id| !self.program[id].unit.header.elemental) => {
+                self.fixed_extents(expr).map(|extents| literal_bound(extents[dim]))
+            }
+            ExprKind::Array(_) => {
+                Err(Problem::unsupported(expr.span, "an array constructor whose size is not constant, in device code,"))
+            }
+            _ => match expr.operands().into_iter().find(|operand| !operand.is_scalar()) {
+                Some(operand) => self.extent(operand, dim),
+                None => Err(Problem::unsupported(expr.span, format!("`{}` in device code", self.text(expr.span)))),
+            },
+        }
+    }
+
+    pub(super) fn is_size_unknown(&self, array: &Expr, dim: usize) -> bool {
+        array.whole().is_some_and(|id| self.program[id].is_assumed_size() && self.program[id].rank() == Some(dim + 1))
+    }
+
+    pub(super) fn extents(&mut self, expr: &Expr) -> Result<Vec<ir::Expr>> {
+        let unknown = || Problem::unsupported(expr.span, format!("`{}` in device code", self.text(expr.span)));
+        (0..expr.rank.ok_or_else(unknown)?).map(|dim| self.extent(expr, dim)).collect()
+    }
+
+    /// The extents of an array that must fit in a temporary.
+    pub(super) fn fixed_extents(&mut self, expr: &Expr) -> Result<Vec<i64>> {
+        let result = match &expr.kind {
+            ExprKind::Call(call) => {
+                call.procedure.and_then(|id| self.program[id].result).filter(|&id| self.program[id].rank() > Some(0))
+            }
+            _ => None,
+        };
+        let extents = match result {
+            Some(result) => self.program[result]
+                .constant_bounds()
+                .map(|bounds| bounds.into_iter().map(|it| sema::extent(it) as i64).collect()),
+            None => self.extents(expr)?.iter().map(ir::Expr::integer).collect(),
+        };
+        extents.ok_or_else(|| {
+            Problem::unsupported(expr.span, "an array temporary whose size is not constant, in device code,")
+        })
+    }
+
+    pub(super) fn new_array(&mut self, name: &str, ty: Type, extents: &[i64]) -> ir::Expr {
+        let shape = constant_shape(extents.iter().map(|&extent| (1, extent)).collect());
+        let id = self.add_variable(ir::Variable::new(name, ty, Storage::Local, shape));
+        self.variable(id)
+    }
+
+    /// Emits a nest of loops in array element order. `body` gets the positions.
+    pub(super) fn for_each(&mut self, extents: &[ir::Expr], body: impl FnOnce(&[ir::Expr]) -> Vec<StmtKind>) {
+        let nest = self.nest(extents, body);
+        self.output.extend(nest);
+    }
+
+    pub(super) fn nest(
+        &mut self,
+        extents: &[ir::Expr],
+        body: impl FnOnce(&[ir::Expr]) -> Vec<StmtKind>,
+    ) -> Vec<ir::Stmt> {
+        let variables: Vec<_> = extents.iter().map(|_| self.new_scalar("at", INDEX)).collect();
+        let span = self.span;
+        let positions: Vec<_> = variables.iter().map(|&variable| self.variable(variable)).collect();
+        let innermost = body(&positions).into_iter().map(|kind| ir::Stmt { kind, span }).collect();
+        variables.into_iter().zip(extents).fold(innermost, |body, (variable, extent)| {
+            let last = ir::Expr::binary(BinaryOp::Subtract, extent.clone().convert(INDEX), index(1));
+            vec![ir::Stmt { kind: StmtKind::Do { variable, first: index(0), last, step: index(1), body }, span }]
+        })
+    }
+
+    /// Evaluates an array expression into a new local array.
+    pub(super) fn materialise(&mut self, expr: &Expr) -> Result<ir::Expr> {
+        let (ty, extents) = (self.device_type(expr.ty, expr.span)?, self.fixed_extents(expr)?);
+        let array = self.new_array("values", ty, &extents);
+        if let ExprKind::Array(items) = &expr.kind {
+            match &expr.value {
+                Some(value) => self.fill_with_constants(&array, value.items()),
+                None => {
+                    let count = self.temporary("count", index(0));
+                    self.fill(&array, &count, items)?;
+                }
+            }
+            return Ok(array);
+        }
+        let (target, value) =
+            (self.typical_element(array.clone(), extents.len()), self.elements(|lowerer| lowerer.value(expr))?);
+        let extents: Vec<_> = extents.into_iter().map(index).collect();
+        self.for_each(&extents, |at| vec![StmtKind::Assign(target.at(at), value.at(at))]);
+        Ok(array)
+    }
+
+    fn fill_with_constants(&mut self, array: &ir::Expr, values: &[ir::Value]) {
+        for (offset, value) in values.iter().enumerate() {
+            let element = ir::Expr::new(Ir::Element(Box::new(array.clone()), vec![index(offset as i64 + 1)]), array.ty);
+            self.emit(StmtKind::Assign(element, ir::Expr::new(Ir::Literal(value.clone()), array.ty)));
+        }
+    }
+
+    /// Appends a constructor's items to `array`, of whose elements `count` are already set.
+    fn fill(&mut self, array: &ir::Expr, count: &ir::Expr, items: &[Expr]) -> Result<()> {
+        for item in items {
+            if let ExprKind::ImpliedDo(items, id, bounds) = &item.kind {
+                // The variable of an implied do is its own, whatever else has that name.
+                let ty = self.program[*id].ty;
+                let variable = self.new_scalar(self.program.spelling(*id), ty);
+                let mut bound = |part: usize| {
+                    bounds.get(part).map_or(Ok(index(1)), |bound| self.integer(bound)).map(|it| it.convert(ty))
+                };
+                let (first, last, step) = (bound(0)?, bound(1)?, bound(2)?);
+                let (body, ()) = self.with_meanings(vec![(*id, self.variable(variable))], |it| {
+                    it.collect(|it| it.fill(array, count, items))
+                })?;
+                self.emit(StmtKind::Do { variable, first, last, step, body });
+                continue;
+            }
+            let extents = self.extents(item)?;
+            let value = match item.is_scalar() {
+                true => self.scalar(item)?.convert(array.ty),
+                false => self.elements(|lowerer| lowerer.value_as(item, array.ty))?,
+            };
+            let element = ir::Expr::new(Ir::Element(Box::new(array.clone()), vec![count.clone()]), array.ty);
+            let next = ir::Expr::binary(BinaryOp::Add, count.clone(), index(1));
+            self.for_each(&extents, |at| {
+                vec![StmtKind::Assign(count.clone(), next), StmtKind::Assign(element, value.at(at))]
+            });
+        }
+        Ok(())
+    }
+
+    /// An array designator as an array in its own right, if strides can describe it.
+    pub(super) fn view(&mut self, expr: &Expr) -> Result<Option<ir::Expr>> {
+        if expr.root().is_none() || expr.has_vector_subscript() {
+            return Ok(None);
+        }
+        let (base, subscripts) = match &expr.kind {
+            ExprKind::Index(base, subscripts) if base.base().is_none_or(Expr::is_scalar) => (base, subscripts),
+            ExprKind::Variable(_) | ExprKind::Component(..) if expr.base().is_none_or(Expr::is_scalar) => {
+                return self.whole(expr).map(Some);
+            }
+            _ => return Ok(None),
+        };
+        let array = self.whole(base)?;
+        let (mut first, mut axes) = (Vec::new(), Vec::new());
+        for (dim, subscript) in subscripts.iter().enumerate() {
+            first.push(match subscript {
+                Subscript::Index(_) => self.subscript(&array, dim, subscript, None)?,
+                Subscript::Range(range) => {
+                    let [start, _, step] = self.range(&array, dim, range)?;
+                    let stride =
+                        ir::Expr::arithmetic(BinaryOp::Multiply, array.clone().bound(Bound::Stride, dim), step);
+                    axes.push(ir::Axis { extent: self.extent(expr, axes.len())?, stride });
+                    start
+                }
+            });
+        }
+        let contiguous =
+            Subscript::select_contiguously(subscripts) && !matches!(array.kind, Ir::Section { contiguous: false, .. });
+        let first = Box::new(ir::Expr::new(Ir::Element(Box::new(array), first), expr.ty));
+        Ok(Some(ir::Expr::new(Ir::Section { first, axes, contiguous }, expr.ty)))
+    }
+
+    /// Refuses a store into what device code may only read.
+    pub(super) fn check_writable(&self, target: &Expr) -> Result<()> {
+        let text = self.text(target.span);
+        let root = target.root().map(|root| &self.program[root]);
+        if !self.program.is_variable(target) || root.is_some_and(|root| self.program[root.scope].builtin) {
+            return Err(Problem::typing(target.span, format!("`{text}` is not a variable, so it cannot be changed")));
+        }
+        if root.is_some_and(|root| root.intent == Some(crate::syntax::ast::Intent::In)) {
+            return Err(Problem::typing(target.span, format!("`{text}` is `intent(in)`, so it cannot be changed")));
+        }
+        match self.program.space(target) {
+            space @ (Space::Constant | Space::Texture) => Err(Problem::device(
+                target.span,
+                format!("`{text}` is {} data, which device code can only read", space.keyword()),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// An assignment, to the elements that the typical element `mask` picks if there is one.
+    pub(super) fn assign(&mut self, target: &Expr, value: &Expr, mask: Option<&ir::Expr>) -> Result<()> {
+        self.check_writable(target)?;
+        let ty = self.device_type(target.ty, target.span)?;
+        if value.rank.is_some_and(|rank| rank != 0 && Some(rank) != target.rank) {
+            return Err(Problem::typing(value.span, "the two sides of this assignment differ in rank"));
+        }
+        if target.is_scalar() {
+            let (value, target) = (self.value_as(value, ty)?, self.value(target)?);
+            self.emit(StmtKind::Assign(target, value.unwrapped()));
+            return Ok(());
+        }
+        let differs = |dim| {
+            self.program
+                .constant_extent(target, dim)
+                .zip(self.program.constant_extent(value, dim))
+                .is_some_and(|(a, b)| a != b)
+        };
+        if (0..value.rank.unwrap_or(0)).any(differs) {
+            return Err(Problem::typing(value.span, "the two sides of this assignment differ in shape"));
+        }
+        let extents = self.extents(target)?;
+        let mut element = self.elements(|lowerer| lowerer.value_as(value, ty))?;
+        let span = self.span;
+        let masked = |at: &[ir::Expr], kind| match mask {
+            Some(mask) => vec![StmtKind::If(
+                vec![ir::Branch { condition: mask.at(at), body: vec![ir::Stmt { kind, span }], span }],
+                Vec::new(),
+            )],
+            None => vec![kind],
+        };
+        if self.overtakes(target, value) {
+            let fixed = self.fixed_extents(target).or_else(|_| self.fixed_extents(value))?;
+            let array = self.new_array("values", ty, &fixed);
+            let saved = self.typical_element(array, fixed.len());
+            self.for_each(&extents, |at| masked(at, StmtKind::Assign(saved.at(at), element.at(at))));
+            element = saved;
+        }
+        let target = self.elements(|lowerer| lowerer.value(target))?;
+        self.for_each(&extents, |at| masked(at, StmtKind::Assign(target.at(at), element.at(at).unwrapped())));
+        Ok(())
+    }
+
+    /// The variable that a designator's data belongs to.
+    fn owner(&self, designator: &Expr) -> Option<sema::SymbolId> {
+        match &self.program[designator.root()?].class {
+            sema::Class::Associate(selector) => self.owner(selector),
+            _ => designator.root(),
+        }
+    }
+
+    /// Whether storing `target` element by element might change elements of `value` before they are read.
+    pub(super) fn overtakes(&self, target: &Expr, value: &Expr) -> bool {
+        let aliased = |id: Option<sema::SymbolId>| id.is_some_and(|id| self.program[id].has(sema::Flags::POINTER));
+        let owner = self.owner(target);
+        let shares = |part: &Expr| {
+            part.root().is_some() && (self.owner(part) == owner || aliased(owner) || aliased(self.owner(part)))
+        };
+        match &value.kind {
+            // These are evaluated in full beforehand.
+            _ if value.is_scalar() => false,
+            ExprKind::Array(_) => false,
+            ExprKind::Call(call) if call.procedure.is_some_and(|id| !self.program[id].unit.header.elemental) => false,
+            _ if value.root().is_some() => {
+                (shares(value) && !self.in_step(target, value))
+                    || value.subscripts().any(|index| !index.is_scalar() && index.any(&shares))
+            }
+            ExprKind::Intrinsic(intrinsic, _) if intrinsic.shape != Class::Elemental => value.any(&shares),
+            _ => value.operands().into_iter().any(|operand| self.overtakes(target, operand)),
+        }
+    }
+
+    /// Whether two parts of one variable have their elements in the same places, or in none alike.
+    fn in_step(&self, a: &Expr, b: &Expr) -> bool {
+        let text =
+            |part: &Option<Expr>| part.as_ref().map(|part| self.text(part.span).replace(' ', "").to_ascii_lowercase());
+        let same = |pair: (&Subscript, &Subscript)| match pair {
+            (Subscript::Range(a), Subscript::Range(b)) => a.iter().map(text).eq(b.iter().map(text)),
+            (a, b) => a.is_scalar() && b.is_scalar(),
+        };
+        match (&a.kind, &b.kind) {
+            (ExprKind::Index(a, first), ExprKind::Index(b, second)) => {
+                self.in_step(a, b) && first.iter().zip(second).all(same)
+            }
+            (ExprKind::Index(a, subscripts), _) => subscripts.iter().all(Subscript::is_whole) && self.in_step(a, b),
+            (_, ExprKind::Index(..)) => self.in_step(b, a),
+            (ExprKind::Component(a, first), ExprKind::Component(b, second)) => {
+                (first != second && a.ty == b.ty && !self.program[*first].has(sema::Flags::POINTER))
+                    || self.in_step(a, b)
+            }
+            (ExprKind::Variable(a), ExprKind::Variable(b)) => a == b,
+            _ => false,
+        }
+    }
+}
+
+fn unknown_size(array: &Expr, name: &str) -> Problem {
+    Problem::typing(array.span, format!("the last extent of the assumed-size array `{name}` is not known"))
+}

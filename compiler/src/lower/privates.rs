@@ -1,0 +1,255 @@
+//! Sorts the scalars that a kernel loop assigns into reductions and private variables.
+//!
+//! A scalar that is neither carries a value from one trip to the next. Running its loop in
+//! parallel would give a wrong answer, so it is an error.
+
+use super::{Capture, Lowerer};
+use crate::ir::{self, BinaryOp, Expr, ExprKind, Reduction, Shape, Stmt, StmtKind, Storage, Type, VarId, Variable};
+use crate::problem::{Problem, Result};
+use crate::source::Span;
+use crate::syntax::ast::CufKernel;
+
+impl Lowerer<'_, '_> {
+    /// Finishes the kernel's parameters, and returns what the host must pass for them.
+    pub(super) fn classify(&mut self, directive: &CufKernel) -> Result<Vec<Capture>> {
+        let mut declared = Vec::new();
+        for (operator, name) in &directive.reductions {
+            let expr = self.program.name(self.scope, name)?;
+            let reduction = Reduction::named(&operator.name).filter(|reduction| reduction.accepts(expr.ty));
+            let misfit = || {
+                Problem::typing(
+                    operator.span,
+                    format!("`{}` cannot reduce {}", operator.name, self.program.type_name(expr.ty)),
+                )
+            };
+            let reduction = reduction.ok_or_else(misfit)?;
+            if !expr.is_scalar() {
+                return Err(Problem::unsupported(name.span, "a reduction of a whole array"));
+            }
+            declared.extend(self.value(&expr)?.variable().map(|variable| (variable, reduction)));
+        }
+        if self.program.problems.has_errors() {
+            return Ok(Vec::new());
+        }
+        let written = self.device.module.written_by(&self.procedure.body);
+        let mut captures = self.captures.take().unwrap_or_default();
+        self.adopt_module_scalars(&written, &mut captures);
+        let mut passed = Vec::new();
+        for (mut capture, id) in captures {
+            let variable = &self.procedure.variables[id];
+            let mut parameter = Some(id);
+            if written.contains(&id) && variable.shape.rank() == 0 {
+                let stated = declared.iter().find(|(variable, _)| *variable == id).map(|&(_, reduction)| reduction);
+                if let Some(operation) = stated.or_else(|| reduction_of(&self.procedure.body, id)) {
+                    (parameter, capture.is_reduction) = (Some(self.reduce(id, operation)), true);
+                } else if variable.storage == Storage::Value && self.privatise(id, capture.span)? {
+                    parameter = None;
+                }
+            }
+            self.procedure.parameters.extend(parameter);
+            passed.extend(parameter.map(|_| capture));
+        }
+        self.warn_of_shared_updates(&written);
+        Ok(passed)
+    }
+
+    /// A reduction into a module's device scalar goes the same way as one into a local device scalar.
+    fn adopt_module_scalars(&self, written: &[VarId], captures: &mut Vec<(Capture, VarId)>) {
+        for &(id, span) in &self.module_uses {
+            if written.contains(&id) && reduction_of(&self.procedure.body, id).is_some() {
+                captures.push((Capture { span, value: None, with_bounds: false, is_reduction: true }, id));
+            }
+        }
+    }
+
+    /// Makes `partial` each thread's own share, and returns the parameter for the total.
+    fn reduce(&mut self, partial: VarId, operation: Reduction) -> VarId {
+        let Variable { name, ty, .. } = self.procedure.variables[partial].clone();
+        let total = self.add_variable(Variable::new(format!("{name}_total"), ty, Storage::Reduction, Shape::Scalar));
+        self.procedure.variables[partial] = Variable::new(name, ty, Storage::Local, Shape::Scalar);
+        let (start, span) = (
+            StmtKind::Assign(self.variable(partial), Expr::new(ExprKind::Identity(operation), ty)),
+            self.procedure.span,
+        );
+        self.procedure.body.insert(0, Stmt { kind: start, span });
+        self.procedure.body.push(Stmt { kind: StmtKind::Reduce { operation, partial, total }, span });
+        total
+    }
+
+    /// Returns whether the variable is always set before it is read, and so needs no value from the host.
+    fn privatise(&mut self, id: VarId, first_use: Span) -> Result<bool> {
+        let mut flow = Flow {
+            module: &self.device.module,
+            variable: id,
+            assigned: false,
+            read: false,
+            carried: None,
+            unsure: None,
+        };
+        flow.block(&self.procedure.body, false);
+        let name = self.text(first_use);
+        if let Some(span) = flow.carried {
+            return Err(Problem::device(
+                span,
+                format!("`{name}` carries a value from one trip of the kernel loop to the next"),
+            )
+            .hint(
+                "the trips run side by side: set it before it is read, or update it only as a sum, product, max or min",
+            ));
+        }
+        if let Some(span) = flow.unsure {
+            let message =
+                format!("`{name}` may be read here before this trip sets it; it does not keep what other trips set");
+            self.program.problems.push(Problem::device(span, message).as_warning());
+            return Ok(false);
+        }
+        if !flow.read {
+            let message = format!("each thread has its own `{name}`, so the host will not see this value");
+            self.program
+                .problems
+                .push(Problem::device(first_use, message).as_warning().hint("use a reduction or a device variable"));
+        }
+        self.procedure.variables[id].storage = Storage::Local;
+        Ok(true)
+    }
+
+    /// Warns where every trip updates one and the same place in device memory.
+    fn warn_of_shared_updates(&mut self, written: &[VarId]) {
+        let variables = &self.procedure.variables;
+        let mut spans = Vec::new();
+        let mut visit = |stmt: &Stmt| {
+            let StmtKind::Assign(target, value) = &stmt.kind else { return };
+            let Some(root) = target
+                .root()
+                .filter(|&root| matches!(variables[root].storage, Storage::Reference | Storage::Global(_)))
+            else {
+                return;
+            };
+            let varies = target.any(|part| {
+                part.variable().is_some_and(|id| id != root && written.contains(&id))
+                    || matches!(part.kind, ExprKind::Grid(..))
+            });
+            if !varies && value.any(|part| same(part, target)) {
+                spans.push(stmt.span);
+            }
+        };
+        self.procedure.body.iter().for_each(|stmt| stmt.each(&mut visit));
+        for span in spans {
+            let warning = Problem::device(
+                span,
+                "trips that run side by side update the same device data here, so updates may be lost",
+            );
+            self.program.problems.push(warning.as_warning().hint("reduce into a scalar, or use an atomic function"));
+        }
+    }
+}
+
+/// Whether two expressions are written alike.
+fn same(a: &Expr, b: &Expr) -> bool {
+    std::mem::discriminant(&a.kind) == std::mem::discriminant(&b.kind) && format!("{a:?}") == format!("{b:?}")
+}
+
+/// The one operation by which `variable` is updated, if nothing else in `body` uses it.
+fn reduction_of(body: &[Stmt], variable: VarId) -> Option<Reduction> {
+    let (mut uses, mut operations) = (0, Vec::new());
+    for stmt in body {
+        stmt.each_expr(&mut |expr| uses += usize::from(expr.variable() == Some(variable)));
+        stmt.each(&mut |stmt| match &stmt.kind {
+            StmtKind::Assign(target, value) if target.variable() == Some(variable) => {
+                operations.extend(update(value, variable))
+            }
+            StmtKind::If(branches, otherwise) if branches.len() == 1 && otherwise.is_empty() => {
+                operations.extend(extremum(&branches[0], variable))
+            }
+            _ => {}
+        });
+    }
+    // Each update names the variable twice.
+    let first = *operations.first()?;
+    (uses == 2 * operations.len() && operations.iter().all(|&operation| operation == first)).then_some(first)
+}
+
+/// Looks through parentheses, and through conversions that keep the class of a type.
+fn bare(expr: &Expr) -> &Expr {
+    match &expr.kind {
+        ExprKind::Paren(inner) => bare(inner),
+        ExprKind::Convert(inner) if inner.ty.with_kind(4) == expr.ty.with_kind(4) => bare(inner),
+        _ => expr,
+    }
+}
+
+/// The operation by which `value` folds something into `variable`.
+fn update(value: &Expr, variable: VarId) -> Option<Reduction> {
+    let (name, operands) = match &bare(value).kind {
+        ExprKind::Binary(BinaryOp::Subtract, left, _) => ("+", vec![&**left]),
+        ExprKind::Binary(op, left, right) => (op.spelling(), vec![&**left, right]),
+        ExprKind::Builtin(name, args) => (*name, args.iter().collect()),
+        _ => return None,
+    };
+    let operation = Reduction::named(name)?;
+    let holds =
+        |operand: &Expr| bare(operand).variable() == Some(variable) || update(operand, variable) == Some(operation);
+    operands.into_iter().any(holds).then_some(operation)
+}
+
+/// Recognises `if (x > variable) variable = x` and its mirror images.
+fn extremum(branch: &ir::Branch, variable: VarId) -> Option<Reduction> {
+    let mut body = branch.body.iter().filter(|stmt| !matches!(stmt.kind, StmtKind::Comment(_)));
+    let (Some(StmtKind::Assign(target, value)), None) = (body.next().map(|stmt| &stmt.kind), body.next()) else {
+        return None;
+    };
+    let ExprKind::Binary(op, left, right) = &bare(&branch.condition).kind else { return None };
+    let greater = match op {
+        BinaryOp::Gt | BinaryOp::Ge => true,
+        BinaryOp::Lt | BinaryOp::Le => false,
+        _ => return None,
+    };
+    let is = |side: &Expr, other: &Expr| same(bare(side), target) && same(bare(other), bare(value));
+    let takes_larger = if is(right, left) { greater } else { is(left, right).then_some(!greater)? };
+    let fits = target.variable() == Some(variable) && matches!(target.ty, Type::Integer(_) | Type::Real(_));
+    fits.then_some(if takes_larger { Reduction::Max } else { Reduction::Min })
+}
+
+/// Follows one variable through one trip.
+struct Flow<'f> {
+    module: &'f ir::Module,
+    variable: VarId,
+    /// Whether anything so far, on any path, has set it.
+    assigned: bool,
+    read: bool,
+    /// A read that nothing in the trip can have come before.
+    carried: Option<Span>,
+    /// A read that some path reaches without setting it.
+    unsure: Option<Span>,
+}
+
+impl Flow<'_> {
+    /// `set` says whether the variable is certainly set before the statements; the result, after them.
+    fn block(&mut self, body: &[Stmt], set: bool) -> bool {
+        body.iter().fold(set, |set, stmt| self.statement(stmt, set))
+    }
+
+    fn statement(&mut self, stmt: &Stmt, mut set: bool) -> bool {
+        let (exprs, bodies) = stmt.parts();
+        let assigns = match &stmt.kind {
+            StmtKind::Assign(target, _) => target.root() == Some(self.variable),
+            StmtKind::Do { variable, .. } => *variable == self.variable,
+            StmtKind::Break | StmtKind::Continue | StmtKind::Goto(_) => return true,
+            _ => false,
+        };
+        let reads = if assigns && bodies.is_empty() { &exprs[..1] } else { &exprs };
+        for expr in reads.iter().filter(|expr| expr.mentions(self.variable)) {
+            // A procedure that writes its argument is taken to define it.
+            let defines = expr.any(|part| self.module.stores(part).contains(&self.variable));
+            (self.read, self.assigned, set) = (true, self.assigned | defines, set | defines);
+            if !set {
+                if self.assigned { &mut self.unsure } else { &mut self.carried }.get_or_insert(stmt.span);
+            }
+        }
+        self.read |= assigns && !bodies.is_empty();
+        self.assigned |= assigns;
+        set |= assigns;
+        let after: Vec<_> = bodies.into_iter().map(|body| self.block(body, set)).collect();
+        set || (matches!(stmt.kind, StmtKind::If(..)) && after.into_iter().all(|set| set))
+    }
+}

@@ -1,0 +1,250 @@
+//! The intrinsics that work on whole arrays.
+
+use super::Lowerer;
+use super::array::{index, position};
+use super::data::literal_bound;
+use crate::ir::{self, BinaryOp, Branch, ExprKind as Ir, INDEX, Reduction, StmtKind, Type};
+use crate::problem::{Problem, Result};
+use crate::sema::intrinsics::{Intrinsic, Shape};
+use crate::sema::{Expr, ExprKind};
+
+/// The positions of a result, with `inner` put in among them at `dim`.
+fn around(dim: usize, inner: &ir::Expr, rank: usize) -> Vec<ir::Expr> {
+    let mut positions: Vec<_> = (0..rank - 1).map(position).collect();
+    positions.insert(dim, inner.clone());
+    positions
+}
+
+impl Lowerer<'_, '_> {
+    /// The `dim` argument, counted from 0, of an intrinsic on an array of this rank.
+    pub(super) fn dimension(&self, intrinsic: &Intrinsic, args: &[Option<Expr>], rank: usize) -> Result<Option<usize>> {
+        let Some(dim) = intrinsic.argument(args, "dim") else { return Ok(None) };
+        match dim.integer() {
+            Some(value) if (1..=rank as i64).contains(&value) => Ok(Some(value as usize - 1)),
+            Some(_) => Err(Problem::typing(dim.span, format!("`dim` must be from 1 to {rank}"))),
+            None => Err(Problem::unsupported(dim.span, "a `dim` that is not constant, in device code,")),
+        }
+    }
+
+    /// An argument that must be an array, with its rank.
+    pub(super) fn array_argument<'e>(
+        &self,
+        args: &'e [Option<Expr>],
+        position: usize,
+        call: &Expr,
+    ) -> Result<(&'e Expr, usize)> {
+        match args[position].as_ref() {
+            Some(array @ &Expr { rank: Some(rank @ 1..), .. }) => Ok((array, rank)),
+            other => Err(Problem::typing(other.unwrap_or(call).span, "an array is needed here")),
+        }
+    }
+
+    pub(super) fn result_extent(
+        &mut self,
+        intrinsic: &Intrinsic,
+        args: &[Option<Expr>],
+        call: &Expr,
+        dim: usize,
+    ) -> Result<ir::Expr> {
+        if intrinsic.name == "spread" {
+            let (source, along, copies) = self.spread(intrinsic, args, call)?;
+            return if dim == along { Ok(copies) } else { self.extent(source, dim - usize::from(dim > along)) };
+        }
+        let (array, rank) = self.array_argument(args, 0, call)?;
+        match (intrinsic.shape, intrinsic.name, self.dimension(intrinsic, args, rank)?) {
+            (Shape::Reduction | Shape::Location, _, Some(along)) => self.extent(array, dim + usize::from(dim >= along)),
+            (Shape::Location | Shape::Bounds, ..) => Ok(literal_bound(rank as i64)),
+            (_, "transpose", _) if rank == 2 => self.extent(array, 1 - dim),
+            (_, "matmul", _) if rank == 2 && dim == 0 => self.extent(array, 0),
+            (_, "matmul", _) => self.extent(self.array_argument(args, 1, call)?.0, 1),
+            (_, "cshift", _) => self.extent(array, dim),
+            (_, "reshape", _) => {
+                let shape = self.array_argument(args, 1, call)?.0;
+                match (&shape.value, &shape.kind) {
+                    (Some(value), _) => Ok(literal_bound(value.items()[dim].integer().unwrap_or(0))),
+                    (_, ExprKind::Array(items)) if items.iter().all(Expr::is_scalar) => self.integer(&items[dim]),
+                    _ => Ok(self.elements(|lowerer| lowerer.value(shape))?.at(&[index(dim as i64)])),
+                }
+            }
+            (_, name, _) => Err(Problem::unsupported(call.span, format!("this use of `{name}` in device code"))),
+        }
+    }
+
+    fn spread<'e>(
+        &mut self,
+        intrinsic: &Intrinsic,
+        args: &'e [Option<Expr>],
+        call: &'e Expr,
+    ) -> Result<(&'e Expr, usize, ir::Expr)> {
+        let along = self.dimension(intrinsic, args, call.rank.unwrap_or(1))?.unwrap_or(0);
+        let copies = args[2].as_ref().unwrap_or(call);
+        let copies = copies.integer().map_or_else(|| self.integer(copies), |copies| Ok(literal_bound(copies)))?;
+        Ok((args[0].as_ref().unwrap_or(call), along, copies))
+    }
+
+    pub(super) fn transform(&mut self, intrinsic: &Intrinsic, args: &[Option<Expr>], call: &Expr) -> Result<ir::Expr> {
+        let unsupported =
+            || Problem::unsupported(call.span, format!("this use of `{}` in device code", intrinsic.name));
+        let result_rank = call.rank.ok_or_else(unsupported)?;
+        if intrinsic.name == "spread" {
+            let (source, along, _) = self.spread(intrinsic, args, call)?;
+            let kept: Vec<_> = (0..result_rank).filter(|&dim| dim != along).map(position).collect();
+            return Ok(self.elements(|lowerer| lowerer.value(source))?.at(&kept));
+        }
+        let (array, rank) = self.array_argument(args, 0, call)?;
+        let (extents, along) = (self.extents(array)?, self.dimension(intrinsic, args, rank)?);
+        let element = self.elements(|lowerer| lowerer.value(array))?;
+        let mask = intrinsic.argument(args, "mask").filter(|_| intrinsic.position("mask") != Some(0));
+        let mask = mask.map(|mask| self.elements(|lowerer| lowerer.value(mask))).transpose()?;
+        let ty = call.ty;
+        Ok(match intrinsic.name {
+            "transpose" if rank == 2 => element.at(&[position(1), position(0)]),
+            "reshape" if args[2..].iter().all(Option::is_none) => {
+                let shape = self.extents(call)?;
+                let add = |offset, dim: usize| {
+                    ir::Expr::arithmetic(
+                        BinaryOp::Add,
+                        ir::Expr::arithmetic(BinaryOp::Multiply, offset, shape[dim].clone()),
+                        position(dim),
+                    )
+                };
+                let mut offset =
+                    (0..result_rank.max(1) - 1).rev().fold(position(result_rank.max(1) - 1), add).convert(INDEX);
+                let mut positions = Vec::new();
+                for extent in extents[..rank - 1].iter().map(|extent| extent.clone().convert(INDEX)) {
+                    positions.push(ir::Expr::builtin("mod", vec![offset.clone(), extent.clone()], INDEX));
+                    offset = ir::Expr::binary(BinaryOp::Divide, offset, extent);
+                }
+                positions.push(offset);
+                element.at(&positions)
+            }
+            "cshift" => {
+                let (along, shift) = (along.unwrap_or(0), self.integer(args[1].as_ref().unwrap_or(call))?);
+                let moved = ir::Expr::binary(BinaryOp::Add, position(along), self.once(shift).convert(INDEX));
+                let mut positions: Vec<_> = (0..rank).map(position).collect();
+                positions[along] =
+                    ir::Expr::builtin("modulo", vec![moved, extents[along].clone().convert(INDEX)], INDEX);
+                element.at(&positions)
+            }
+            "dot_product" | "matmul" => self.product(intrinsic.name, element, &extents, args, call)?,
+            "maxloc" | "minloc" if intrinsic.argument(args, "back").is_none() && (along.is_none() || rank == 1) => {
+                let better = if intrinsic.name == "maxloc" { BinaryOp::Gt } else { BinaryOp::Lt };
+                let found = self.location(better, &element, mask.as_ref(), &extents, ty);
+                if along.is_some() { found.at(&[index(0)]) } else { found }
+            }
+            name @ ("sum" | "product" | "maxval" | "minval" | "any" | "all" | "count" | "norm2") => {
+                let (reduction, element) = match name {
+                    "count" => (Reduction::Sum, ir::Expr::select(element, ir::Expr::int(1, ty), ir::Expr::int(0, ty))),
+                    "norm2" => (Reduction::Sum, ir::Expr::binary(BinaryOp::Power, element, literal_bound(2))),
+                    "sum" => (Reduction::Sum, element),
+                    "product" => (Reduction::Product, element),
+                    "maxval" => (Reduction::Max, element),
+                    "minval" => (Reduction::Min, element),
+                    "any" => (Reduction::Or, element),
+                    _ => (Reduction::And, element),
+                };
+                let element = match mask {
+                    Some(mask) => ir::Expr::select(mask, element, start(reduction, ty)),
+                    None => element,
+                };
+                let total = match along {
+                    Some(along) => {
+                        self.fold(reduction, ty, &extents[along..=along], |at| element.at(&around(along, &at[0], rank)))
+                    }
+                    None => self.fold(reduction, ty, &extents, |at| element.at(at)),
+                };
+                if name == "norm2" { ir::Expr::builtin("sqrt", vec![total], ty) } else { total }
+            }
+            _ => return Err(unsupported()),
+        })
+    }
+
+    /// Folds `element` over all positions within the extents.
+    fn fold(
+        &mut self,
+        reduction: Reduction,
+        ty: Type,
+        extents: &[ir::Expr],
+        element: impl FnOnce(&[ir::Expr]) -> ir::Expr,
+    ) -> ir::Expr {
+        let total = self.new_scalar("total", ty);
+        let total = self.variable(total);
+        let mut body = vec![ir::Stmt { kind: StmtKind::Assign(total.clone(), start(reduction, ty)), span: self.span }];
+        body.extend(
+            self.nest(extents, |at| vec![StmtKind::Assign(total.clone(), reduction.apply(total.clone(), element(at)))]),
+        );
+        ir::Expr::new(Ir::Block(body, Box::new(total)), ty)
+    }
+
+    fn product(
+        &mut self,
+        name: &str,
+        left: ir::Expr,
+        extents: &[ir::Expr],
+        args: &[Option<Expr>],
+        call: &Expr,
+    ) -> Result<ir::Expr> {
+        let (other, other_rank) = self.array_argument(args, 1, call)?;
+        let ranks = (extents.len(), other_rank);
+        if !matches!((name, ranks), ("dot_product", (1, 1)) | ("matmul", (2, 2) | (2, 1) | (1, 2))) {
+            return Err(Problem::typing(
+                call.span,
+                format!("`{name}` does not take arrays of rank {} and {}", ranks.0, ranks.1),
+            ));
+        }
+        let ty = self.device_type(call.ty, call.span)?;
+        let (mut left, right) = (left.convert(ty), self.elements(|lowerer| lowerer.value_as(other, ty))?);
+        if let ("dot_product", Type::Complex(_)) = (name, ty) {
+            left = ir::Expr::builtin("conjg", vec![left], ty);
+        }
+        let (reduction, op) =
+            if ty.is_logical() { (Reduction::Or, BinaryOp::And) } else { (Reduction::Sum, BinaryOp::Multiply) };
+        Ok(self.fold(reduction, ty, &extents[ranks.0 - 1..], |at| {
+            let row = if ranks.0 == 2 { vec![position(0), at[0].clone()] } else { at.into() };
+            ir::Expr::binary(op, left.at(&row), right.at(&[at[0].clone(), position(ranks.0 - 1)]))
+        }))
+    }
+
+    /// Finds the first best element now, and gives the typical element of its subscripts.
+    fn location(
+        &mut self,
+        better: BinaryOp,
+        element: &ir::Expr,
+        mask: Option<&ir::Expr>,
+        extents: &[ir::Expr],
+        ty: Type,
+    ) -> ir::Expr {
+        let (rank, span) = (extents.len(), self.span);
+        let (array, best) = (self.new_array("place", ty, &[rank as i64]), self.new_scalar("best", element.ty));
+        let (place, best) = (self.typical_element(array, 1), self.variable(best));
+        self.for_each(&[index(rank as i64)], |at| vec![StmtKind::Assign(place.at(at), ir::Expr::int(0, ty))]);
+        self.for_each(extents, |at| {
+            let first = ir::Expr::binary(BinaryOp::Eq, place.at(&[index(0)]), ir::Expr::int(0, ty));
+            let wins = ir::Expr::binary(BinaryOp::Or, first, ir::Expr::binary(better, element.at(at), best.clone()));
+            let condition = mask
+                .map_or(wins.clone(), |mask| ir::Expr::binary(BinaryOp::And, mask.at(at).convert(Type::LOGICAL), wins));
+            let subscripts = at.iter().enumerate().map(|(dim, at)| {
+                StmtKind::Assign(
+                    place.at(&[index(dim as i64)]),
+                    ir::Expr::binary(BinaryOp::Add, at.clone(), index(1)).convert(ty),
+                )
+            });
+            let body = subscripts
+                .chain([StmtKind::Assign(best.clone(), element.at(at))])
+                .map(|kind| ir::Stmt { kind, span })
+                .collect();
+            vec![StmtKind::If(vec![Branch { condition, body, span }], Vec::new())]
+        });
+        place
+    }
+}
+
+/// What a reduction of no elements gives. For reals that is `huge`, not an infinity.
+fn start(reduction: Reduction, ty: Type) -> ir::Expr {
+    let huge = if ty == Type::Real(4) { f32::MAX.into() } else { f64::MAX };
+    match (reduction, ty) {
+        (Reduction::Max, Type::Real(_)) => ir::Expr::new(Ir::Literal(ir::Value::Real(-huge)), ty),
+        (Reduction::Min, Type::Real(_)) => ir::Expr::new(Ir::Literal(ir::Value::Real(huge)), ty),
+        _ => ir::Expr::new(Ir::Identity(reduction), ty),
+    }
+}

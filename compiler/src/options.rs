@@ -1,0 +1,202 @@
+//! The one-dash flags of nvfortran and PGI.
+
+use crate::diagnostic::nearest;
+
+/// The two layouts of Fortran source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Free,
+    Fixed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    /// Macros in the order given; `None` undefines.
+    pub defines: Vec<(String, Option<String>)>,
+    pub include_dirs: Vec<String>,
+    /// The optimisation level of host code, 0 to 3. Device code is always optimised.
+    pub optimization: u8,
+    pub preprocess: bool,
+    /// Overrides what each file's suffix says.
+    pub form: Option<Form>,
+    /// Fixed-form lines end at column 132, not 72.
+    pub extend: bool,
+    /// Targets named by `-gpu=ccNN` or `-Mcuda=ccNN`.
+    pub targets: Vec<u32>,
+    /// The toolkit named by `-gpu=cudaX.Y` or `-Mcuda=cudaX.Y`.
+    pub toolkit: Option<String>,
+    /// Whether device code may fuse a product and a sum.
+    pub fma: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FlagError {
+    #[error("unknown flag `{flag}`{}", suggestion.map(|s| format!("; did you mean `{s}`?")).unwrap_or_default())]
+    Unknown { flag: String, suggestion: Option<&'static str> },
+    #[error("the flag `{0}` is not supported yet")]
+    Unsupported(String),
+    #[error("the flag `{0}` needs a value")]
+    MissingValue(String),
+    #[error("`{0}` does not name a macro")]
+    BadMacro(String),
+}
+
+/// Flags that ask for what cufo does anyway, or that cannot change a result here.
+const NO_EFFECT: &[&str] = &[
+    "-cuda",
+    "-Mcuda",
+    "-g",
+    "-gopt",
+    "-Kieee",
+    "-m64",
+    "-fPIC",
+    "-fpic",
+    "-lm",
+    "-Mfma",
+    "-Mbackslash",
+    "-r4",
+    "-i4",
+];
+
+/// Flags of nvfortran, up to any `=`, whose effect cufo lacks.
+const UNSUPPORTED: &[&str] = &[
+    "-acc",
+    "-ta",
+    "-mp",
+    "-stdpar",
+    "-r8",
+    "-i8",
+    "-Mr8",
+    "-Mbounds",
+    "-Minfo",
+    "-Munroll",
+    "-cudalib",
+    "-Mcudalib",
+    "-mcmodel",
+    "-Mlarge_arrays",
+    "-Msave",
+    "-Mrecursive",
+    "-Mnobackslash",
+    "-Mdclchk",
+    "-byteswapio",
+    "-tp",
+    "-c",
+    "-o",
+];
+
+const WITH_EFFECT: &[&str] = &["-fast", "-gpu", "-Mpreprocess", "-cpp", "-Mfree", "-Mfixed", "-Mextend", "-Mnofma"];
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            defines: Vec::new(),
+            include_dirs: Vec::new(),
+            optimization: 2,
+            preprocess: false,
+            form: None,
+            extend: false,
+            targets: Vec::new(),
+            toolkit: None,
+            fma: true,
+        }
+    }
+}
+
+impl Options {
+    /// Whether the next command-line word belongs to this flag, as in `-I include`.
+    pub fn takes_value(flag: &str) -> bool {
+        matches!(flag, "-D" | "-U" | "-I")
+    }
+
+    pub fn parse(flags: &[String]) -> Result<Self, FlagError> {
+        let mut options = Self::default();
+        let mut words = flags.iter();
+        while let Some(flag) = words.next() {
+            if Self::takes_value(flag) {
+                let value = words.next().filter(|value| !value.is_empty());
+                options.apply(&format!("{flag}{}", value.ok_or_else(|| FlagError::MissingValue(flag.clone()))?))?;
+            } else {
+                options.apply(flag)?;
+            }
+        }
+        Ok(options)
+    }
+
+    fn apply(&mut self, flag: &str) -> Result<(), FlagError> {
+        let (head, tail) = flag.split_at_checked(2).unwrap_or((flag, ""));
+        match (head, flag) {
+            ("-D" | "-U", _) => {
+                let (name, value) = tail.split_once('=').unwrap_or((tail, "1"));
+                if !name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') || flag.contains('\n') {
+                    return Err(FlagError::BadMacro(flag.into()));
+                }
+                self.defines.push((name.into(), (head == "-D").then(|| value.into())));
+            }
+            ("-I", _) => self.include_dirs.push(tail.into()),
+            (_, "-O0") => self.optimization = 0,
+            (_, "-O1") => self.optimization = 1,
+            (_, "-O" | "-O2" | "-fast") => self.optimization = 2,
+            (_, "-O3" | "-O4") => self.optimization = 3,
+            (_, "-Mpreprocess" | "-cpp") => self.preprocess = true,
+            (_, "-Mfree" | "-Mfreeform") => self.form = Some(Form::Free),
+            (_, "-Mfixed" | "-Mnofree" | "-Mnofreeform") => self.form = Some(Form::Fixed),
+            (_, "-Mextend") => self.extend = true,
+            (_, "-Mnofma") => self.fma = false,
+            _ if NO_EFFECT.contains(&flag) => {}
+            _ => match flag.split_once('=').unwrap_or((flag, "")) {
+                (name @ ("-gpu" | "-Mcuda"), list) => {
+                    list.split(',').try_for_each(|item| self.apply_gpu(name, item))?;
+                }
+                (name, _) if UNSUPPORTED.contains(&name) || matches!(head, "-l" | "-L") => {
+                    return Err(FlagError::Unsupported(flag.into()));
+                }
+                (name, _) => {
+                    let known = NO_EFFECT.iter().chain(UNSUPPORTED).chain(WITH_EFFECT).copied();
+                    return Err(FlagError::Unknown { flag: flag.into(), suggestion: nearest(name, known) });
+                }
+            },
+        }
+        Ok(())
+    }
+
+    fn apply_gpu(&mut self, flag: &str, item: &str) -> Result<(), FlagError> {
+        let is_version = |text: &&str| text.split('.').all(|part| part.parse::<u32>().is_ok());
+        if let Some(target) = item.strip_prefix("cc").and_then(|digits| digits.parse().ok()) {
+            self.targets.push(target);
+        } else if let Some(version) = item.strip_prefix("cuda").filter(is_version) {
+            self.toolkit = Some(version.into());
+        } else {
+            match item {
+                "fma" | "nofma" => self.fma = item == "fma",
+                "ccnative" | "rdc" | "nordc" | "lineinfo" | "nolineinfo" | "mem:separate" => {}
+                "" => return Err(FlagError::MissingValue(flag.into())),
+                _ => return Err(FlagError::Unsupported(format!("{flag}={item}"))),
+            }
+        }
+        Ok(())
+    }
+
+    /// What gfortran needs to compile the generated host files.
+    pub fn gfortran_flags(&self) -> Vec<String> {
+        let fixed = [
+            "-fPIC",
+            "-ffree-line-length-none",
+            "-fmax-errors=20",
+            // One line a message, which is what `Translation::read_gfortran_log` reads.
+            "-fdiagnostics-plain-output",
+            // The runtime explains faults; gfortran's handler would print raw addresses instead.
+            "-fno-backtrace",
+            // nvfortran accepts all of these.
+            "-fallow-argument-mismatch",
+            "-fallow-invalid-boz",
+            "-fcray-pointer",
+            "-fdollar-ok",
+        ];
+        fixed.into_iter().map(String::from).chain([format!("-O{}", self.optimization)]).collect()
+    }
+
+    /// What NVRTC needs to compile the generated CUDA, apart from the target.
+    pub fn nvrtc_flags(&self) -> Vec<String> {
+        vec!["--std=c++17".into(), "--generate-line-info".into(), format!("--fmad={}", self.fma)]
+    }
+}

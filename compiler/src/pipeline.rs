@@ -1,0 +1,233 @@
+//! Runs the phases in order and gathers what they make.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::host::{Host, Rewriter, accessor_name};
+use crate::lower::Device;
+use crate::manifest::{self, Manifest, Passing};
+use crate::problem::{Problem, Problems};
+use crate::sema::Program;
+use crate::source::{Cooked, Line, Reader};
+use crate::syntax::ast::{Ident, Spec, Stmt, StmtKind, Unit, UnitKind};
+use crate::{Code, Diagnostic, GeneratedFile, Options, Outcome, Severity, SourceFile, Translation, cuda, ir, syntax};
+
+const RUNTIME: &str = include_str!("../modules/cufo_runtime.f90");
+const CUDAFOR: &str = include_str!("../modules/cudafor.cuf");
+const KNOWN: &str = include_str!("../modules/known.f90");
+
+/// The files that `sources` include. `read` gives the contents at a path, if there is a file.
+pub fn find_includes(
+    sources: &[SourceFile],
+    options: &Options,
+    read: &mut dyn FnMut(&str) -> Option<Vec<u8>>,
+) -> Vec<SourceFile> {
+    let mut found: Vec<SourceFile> = Vec::new();
+    let mut record = |name: &str| {
+        if let Some(known) = found.iter().find(|known| known.name == name) {
+            return Some(known.contents.clone());
+        }
+        let contents = read(name)?;
+        found.push(SourceFile { name: name.into(), contents: contents.clone() });
+        Some(contents)
+    };
+    let mut reader = Reader::new(options, &mut record);
+    sources.iter().for_each(|source| drop(reader.source(source)));
+    found
+}
+
+/// Translates a whole program. `includes` are the files that [`find_includes`] found.
+pub fn translate(sources: &[SourceFile], includes: &[SourceFile], options: &Options) -> Outcome {
+    let mut read =
+        |name: &str| includes.iter().chain(sources).find(|file| file.name == name).map(|file| file.contents.clone());
+    let mut reader = Reader::new(options, &mut read);
+    let builtin = [reader.builtin("cudafor.cuf", CUDAFOR), reader.builtin("known.f90", KNOWN)];
+    let lines: Vec<_> = sources.iter().map(|source| reader.source(source)).collect();
+    let Reader { cooked, mut diagnostics, .. } = reader;
+    let failed =
+        |diagnostics: &[Diagnostic]| diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error);
+    if !failed(&diagnostics) && lines.iter().all(Vec::is_empty) {
+        diagnostics.push(Diagnostic::error(Code::Input, "the sources hold no Fortran statements"));
+    }
+    if failed(&diagnostics) {
+        return Outcome { diagnostics, translation: None };
+    }
+    let mut problems = Problems::default();
+    let mut parse = |lines: &Vec<Line>| syntax::parse(&cooked, lines, &mut problems);
+    let (builtin_units, units) = (builtin.each_ref().map(&mut parse), lines.iter().map(&mut parse).collect::<Vec<_>>());
+    let order = compilation_order(&units, &mut problems);
+    let (problems, analysed) =
+        analyse(&cooked, &builtin_units, &order.iter().map(|&file| &*units[file]).collect::<Vec<_>>(), problems);
+    diagnostics.extend(problems.locate(&cooked));
+    let translation = analysed.map(|(module, host)| {
+        let mut rewritten = FxHashSet::default();
+        let mut print = |name: String, lines: &[Line]| GeneratedFile {
+            name,
+            text: host.edits.print(&cooked, lines, &mut rewritten),
+        };
+        let modules = vec![
+            GeneratedFile { name: "cufo_runtime.f90".into(), text: RUNTIME.into() },
+            print("cufo_cudafor.f90".into(), &builtin[0]),
+        ];
+        let stems = stems(sources);
+        let files = order.iter().map(|&file| print(format!("{}.host.f90", stems[file]), &lines[file])).collect();
+        let main = units.iter().position(|units| units.iter().any(is_main));
+        let emitted = cuda::emit(&module, &cooked);
+        Translation {
+            modules,
+            host: files,
+            manifest: describe(&module, &emitted, host.sites, &cooked),
+            cuda: GeneratedFile { name: format!("{}.cu", stems[main.unwrap_or(0)]), text: emitted.text },
+            header: GeneratedFile { name: cuda::HEADER_NAME.into(), text: cuda::HEADER.into() },
+            has_main: main.is_some(),
+            undefined: host.undefined.into_iter().map(|(name, span)| (name, cooked.locate(span))).collect(),
+            rewritten,
+            files: cooked.files,
+        }
+    });
+    Outcome { diagnostics, translation }
+}
+
+fn is_main(unit: &Unit) -> bool {
+    unit.header.kind == UnitKind::Program
+}
+
+/// Resolves names, lowers device code and rewrites host code; each step needs the one before to be sound.
+fn analyse(
+    cooked: &Cooked,
+    builtin: &[Vec<Unit>; 2],
+    files: &[&[Unit]],
+    problems: Problems,
+) -> (Problems, Option<(ir::Module, Host)>) {
+    if problems.has_errors() {
+        return (problems, None);
+    }
+    let mut program = Program::new(cooked, problems);
+    builtin.iter().for_each(|units| program.declare(units, true));
+    files.iter().for_each(|units| program.declare(units, false));
+    program.finish();
+    if let Some(second) = files.iter().copied().flatten().filter(|unit| is_main(unit)).nth(1) {
+        program.problems.push(Problem::name(second.header.name.span, "this begins a second main program"));
+    }
+    if program.problems.has_errors() {
+        return (program.problems, None);
+    }
+    let (mut device, mut host) = (Device::lower(&mut program), Host::default());
+    for unit in builtin[0].iter().chain(files.iter().copied().flatten()) {
+        Rewriter::rewrite(&mut program, &mut device, &mut host, unit);
+    }
+    let sound = !program.problems.has_errors();
+    (program.problems, sound.then_some((device.module, host)))
+}
+
+/// Calls `found` with each module that these statements use.
+fn uses<'u>(body: &'u [Stmt], found: &mut impl FnMut(&'u Ident)) {
+    for stmt in body {
+        match &stmt.kind {
+            StmtKind::Spec(Spec::Use(statement)) => found(&statement.module),
+            StmtKind::Spec(Spec::Interface(interface, _)) => unit_uses(&interface.bodies, found),
+            StmtKind::Construct(construct) => construct.arms.iter().for_each(|arm| uses(&arm.body, found)),
+            _ => {}
+        }
+    }
+}
+
+fn unit_uses<'u>(units: &'u [Unit], found: &mut impl FnMut(&'u Ident)) {
+    for unit in units {
+        unit.header.ancestor.iter().for_each(&mut *found);
+        uses(&unit.body, found);
+        unit_uses(&unit.children, found);
+    }
+}
+
+/// The files' indices, each after those whose modules it uses, and otherwise as given.
+fn compilation_order(files: &[Vec<Unit>], problems: &mut Problems) -> Vec<usize> {
+    let mut homes = FxHashMap::default();
+    for (file, units) in files.iter().enumerate() {
+        let modules = units.iter().filter(|unit| matches!(unit.header.kind, UnitKind::Module | UnitKind::Submodule));
+        homes.extend(modules.map(|unit| (&unit.header.name.name, file)));
+    }
+    let needs = |file: usize| {
+        let mut needs = Vec::new();
+        unit_uses(&files[file], &mut |module| {
+            needs.extend(homes.get(&module.name).filter(|&&home| home != file).map(|&home| (home, module)))
+        });
+        needs.into_iter()
+    };
+    // `Some(false)` marks a file whose needs are still being followed.
+    let (mut order, mut placed) = (Vec::new(), vec![None; files.len()]);
+    for start in 0..files.len() {
+        let mut path = Vec::from_iter(placed[start].is_none().then(|| (start, needs(start))));
+        while let Some((file, remaining)) = path.last_mut() {
+            placed[*file] = Some(false);
+            match remaining.next().map(|(home, module)| (placed[home], home, module)) {
+                Some((None, home, _)) => path.push((home, needs(home))),
+                Some((Some(false), _, module)) => {
+                    problems.push(Problem::name(
+                        module.span,
+                        format!("the file that defines `{}` in turn needs this file", module.name),
+                    ));
+                }
+                Some(_) => {}
+                None => {
+                    placed[*file] = Some(true);
+                    order.extend(path.pop().map(|(file, _)| file));
+                }
+            }
+        }
+    }
+    order
+}
+
+/// A distinct, harmless base for the names of the files made from each source.
+fn stems(sources: &[SourceFile]) -> Vec<String> {
+    let mut taken = FxHashSet::default();
+    let stem = |source: &SourceFile| {
+        let base = source.name.rsplit(['/', '\\']).next().unwrap_or_default();
+        let base = base.rsplit_once('.').map_or(base, |(stem, _)| stem);
+        let plain: String =
+            base.chars().take(80).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect();
+        let plain = if plain.starts_with(|c: char| c != '-') { plain } else { format!("source{plain}") };
+        let candidates = (1..).map(|number| if number == 1 { plain.clone() } else { format!("{plain}_{number}") });
+        candidates.into_iter().find(|candidate| taken.insert(candidate.to_ascii_lowercase())).unwrap_or_default()
+    };
+    sources.iter().map(stem).collect()
+}
+
+fn describe(module: &ir::Module, emitted: &cuda::Emitted, sites: Vec<manifest::Site>, cooked: &Cooked) -> Manifest {
+    let parameter = |variable: &ir::Variable| manifest::Parameter {
+        name: variable.name.to_ascii_lowercase(),
+        passing: match (variable.storage, &variable.shape) {
+            (ir::Storage::Value, _) => Passing::Value,
+            (ir::Storage::Loop, _) => Passing::Loop,
+            (ir::Storage::Reduction, _) => Passing::Reduction,
+            (_, ir::Shape::Scalar) => Passing::Scalar,
+            (_, ir::Shape::Explicit(_)) => Passing::Sequence,
+            (_, shape) => Passing::Array { rank: shape.rank(), contiguous: variable.contiguous },
+        },
+        element_bytes: module.layout(variable.ty).0,
+        written: variable.written,
+        global: if let ir::Storage::Global(global) = variable.storage { Some(global) } else { None },
+    };
+    let kernels = module.procedures.iter().zip(&emitted.entries).filter_map(|(procedure, entries)| {
+        let (tuned_symbol, general_symbol) = entries.clone()?;
+        Some(manifest::Kernel {
+            name: procedure.name.to_ascii_lowercase(),
+            location: cooked.locate(procedure.span),
+            tuned_symbol,
+            general_symbol,
+            parameters: module.all_parameters(procedure).map(|id| parameter(&procedure.variables[id])).collect(),
+            synchronizes: procedure.synchronizes,
+        })
+    });
+    let globals =
+        module.globals.iter().zip(&emitted.globals).enumerate().map(|(index, (global, symbol))| manifest::Global {
+            name: global.name.to_ascii_lowercase(),
+            storage: match global.storage {
+                ir::GlobalStorage::Fixed => manifest::Storage::Fixed,
+                ir::GlobalStorage::Constant(_) => manifest::Storage::Constant(symbol.clone()),
+                ir::GlobalStorage::Dynamic => manifest::Storage::Dynamic,
+            },
+            accessor: accessor_name(index),
+        });
+    Manifest { kernels: kernels.collect(), globals: globals.collect(), sites }
+}

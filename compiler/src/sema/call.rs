@@ -1,0 +1,432 @@
+//! Procedure references: matching arguments, and choosing among the specifics of a generic.
+
+use super::expr::elemental_rank;
+use super::intrinsics::{self, Intrinsic};
+use super::*;
+use crate::problem::{Problem, Result};
+use crate::syntax::ast::{ASSIGNMENT_NAME, Arg, Ident, UnitKind};
+
+#[derive(Clone)]
+pub(super) struct Actual {
+    keyword: Option<Ident>,
+    pub value: Expr,
+}
+
+impl Actual {
+    pub fn positional(value: Expr) -> Self {
+        Self { keyword: None, value }
+    }
+}
+
+/// Puts arguments in the order of `parameters`, which pairs each name with whether it is optional.
+fn arrange(callee: &str, parameters: &[(&str, bool)], actuals: &[Actual], span: Span) -> Result<Vec<Option<usize>>> {
+    let mut slots = vec![None; parameters.len()];
+    for (position, actual) in actuals.iter().enumerate() {
+        let slot = match &actual.keyword {
+            Some(keyword) => parameters.iter().position(|(name, _)| *name == keyword.name).ok_or_else(|| {
+                Problem::typing(keyword.span, format!("`{callee}` has no argument named `{}`", keyword.name))
+            })?,
+            None if position < slots.len() => position,
+            None => {
+                let message = format!("`{callee}` takes {} arguments, not {}", slots.len(), actuals.len());
+                return Err(Problem::typing(actual.value.span, message));
+            }
+        };
+        if slots[slot].replace(position).is_some() {
+            return Err(Problem::typing(
+                actual.value.span,
+                format!("the argument `{}` is given twice", parameters[slot].0),
+            ));
+        }
+    }
+    match parameters.iter().zip(&slots).find(|((_, optional), slot)| !optional && slot.is_none()) {
+        Some(((name, _), _)) => Err(Problem::typing(span, format!("the argument `{name}` of `{callee}` is missing"))),
+        None => Ok(slots),
+    }
+}
+
+fn take(slots: &[Option<usize>], actuals: Vec<Actual>) -> Vec<Option<Expr>> {
+    let mut values: Vec<_> = actuals.into_iter().map(|actual| Some(actual.value)).collect();
+    slots.iter().map(|slot| values[(*slot)?].take()).collect()
+}
+
+fn unresolved(via: Via, name: Span, actuals: Vec<Actual>, ty: Type, span: Span) -> Expr {
+    let args = actuals.into_iter().map(|actual| Some(actual.value)).collect();
+    let rank = (ty != Type::Unknown).then_some(0);
+    Expr::new(ExprKind::Call(Call { procedure: None, via, name, args }), ty, rank, span)
+}
+
+impl Program<'_> {
+    fn actuals(&mut self, scope: ScopeId, args: &[Arg]) -> Result<Vec<Actual>> {
+        args.iter()
+            .map(|arg| Ok(Actual { keyword: arg.keyword.clone(), value: self.expr(scope, &arg.value)? }))
+            .collect()
+    }
+
+    /// The reference in a `call` statement.
+    pub fn subroutine(&mut self, scope: ScopeId, callee: &ast::Expr, args: &[Arg], span: Span) -> Result<Expr> {
+        match &callee.kind {
+            ast::ExprKind::Name(name) => self.reference(scope, name, args, span, true),
+            ast::ExprKind::Component(object, name) => {
+                let object = self.expr(scope, object)?;
+                self.bound_reference(scope, object, name, args, span)
+            }
+            _ => Err(Problem::syntax(callee.span, "expected the name of a subroutine")),
+        }
+    }
+
+    /// The call that an assignment stands for, if the user has defined one for these operands.
+    pub fn defined_assignment(&self, scope: ScopeId, target: &Expr, value: &Expr) -> Option<Expr> {
+        let derived = [target, value].iter().any(|side| matches!(side.ty, Type::Record(_)));
+        if !derived && self.generic(scope, ASSIGNMENT_NAME).is_none() {
+            return None;
+        }
+        let (actuals, span) =
+            ([target, value].map(|side| Actual::positional(side.clone())), target.span.to(value.span));
+        self.overloaded(scope, ASSIGNMENT_NAME, span, &actuals, span)
+    }
+
+    /// `name(args)`, where the name is not that of an array.
+    pub(super) fn reference(
+        &mut self,
+        scope: ScopeId,
+        name: &Ident,
+        args: &[Arg],
+        span: Span,
+        call: bool,
+    ) -> Result<Expr> {
+        let actuals = self.actuals(scope, args)?;
+        let symbol = self.lookup(scope, &name.name);
+        let intrinsic =
+            intrinsics::find(&name.name).filter(|intrinsic| !intrinsic.device_only || self[scope].on_device);
+        let mut class = symbol.map(|symbol| self[symbol].class.clone());
+        if let Some(specifics) = self.generic(scope, &name.name) {
+            if let Some(call) = self.choose(scope, self.specifics(&specifics), Via::Generic, name.span, &actuals, span)
+            {
+                return Ok(call);
+            }
+            // A generic may extend an intrinsic or a structure constructor.
+            let certain = actuals.iter().all(|actual| actual.value.ty != Type::Unknown && actual.value.rank.is_some());
+            class = class.filter(|class| matches!(class, Class::Record(_)));
+            if self[scope].on_device && class.is_none() && intrinsic.is_none() {
+                return Err(Problem::typing(
+                    span,
+                    format!("no device procedure of the generic `{}` takes these arguments", name.name),
+                ));
+            } else if !certain || (class.is_none() && intrinsic.is_none()) {
+                return Ok(unresolved(Via::Generic, name.span, actuals, Type::Unknown, span));
+            }
+        }
+        let flags = symbol.map(|symbol| self[symbol].flags).unwrap_or_default();
+        let indirect = flags.intersects(Flags::DUMMY | Flags::POINTER);
+        let ty = symbol
+            .map_or_else(|| self.implicit_type(scope, &name.name).unwrap_or(Type::Unknown), |symbol| self[symbol].ty);
+        match (class, symbol, intrinsic) {
+            (Some(Class::Procedure(id)), ..) => {
+                self.checked_call(id, if indirect { Via::Pointer } else { Via::Name }, name.span, actuals, span, call)
+            }
+            (Some(Class::Record(record)), ..) => self.structure(scope, record, actuals, span),
+            (Some(Class::StatementFunction(..)), Some(symbol), _) => {
+                let args = actuals.into_iter().map(|actual| actual.value).collect();
+                Ok(Expr::new(ExprKind::StatementFunction(symbol, args), ty, Some(0), span))
+            }
+            (Some(Class::Intrinsic), Some(symbol), _) => match intrinsics::find(&self[symbol].name) {
+                Some(intrinsic) => self.intrinsic(scope, intrinsic, actuals, span),
+                None => Ok(unresolved(Via::Implicit, name.span, actuals, Type::Unknown, span)),
+            },
+            (Some(Class::Opaque), ..) => Ok(unresolved(Via::Implicit, name.span, actuals, Type::Unknown, span)),
+            _ if indirect => Ok(unresolved(Via::Pointer, name.span, actuals, ty, span)),
+            (None | Some(Class::Variable), _, Some(intrinsic)) if intrinsic.is_subroutine() == call => {
+                self.intrinsic(scope, intrinsic, actuals, span)
+            }
+            (None, ..) if self.is_missing_api(scope, &name.name) => Err(self.undeclared(scope, name)),
+            (class, ..) => {
+                // Without a declaration it may be one of gfortran's many intrinsics, of any type and rank.
+                let procedure = self.externals.get(&name.name).copied();
+                let ty = if class.is_some() || procedure.is_some() { ty } else { Type::Unknown };
+                let mut expr = unresolved(Via::Implicit, name.span, actuals, ty, span);
+                if let ExprKind::Call(call) = &mut expr.kind {
+                    call.procedure = procedure.filter(|&id| self[id].dummies.len() == call.args.len());
+                }
+                Ok(expr)
+            }
+        }
+    }
+
+    pub(super) fn has_binding(&self, ty: Type, name: &str) -> bool {
+        matches!(ty, Type::Record(record) if self[record].bindings.contains_key(name))
+    }
+
+    /// The specific bindings behind a binding's name.
+    fn bindings(&self, ty: Type, name: &str) -> Vec<(ProcedureId, Pass)> {
+        let Type::Record(record) = ty else { return Vec::new() };
+        let specific = |name: &str| match self[record].bindings.get(name)? {
+            Binding::Specific(procedure, pass) => Some(((*procedure)?, pass.clone())),
+            Binding::Generic(_) => None,
+        };
+        match self[record].bindings.get(name) {
+            Some(Binding::Generic(names)) => names.iter().filter_map(|name| specific(name)).collect(),
+            _ => specific(name).into_iter().collect(),
+        }
+    }
+
+    pub(super) fn bound_reference(
+        &mut self,
+        scope: ScopeId,
+        object: Expr,
+        name: &Ident,
+        args: &[Arg],
+        span: Span,
+    ) -> Result<Expr> {
+        let mut actuals = self.actuals(scope, args)?;
+        let bindings = self.bindings(object.ty, &name.name);
+        // With one candidate, ranks need not match: an element may start a sequence.
+        let via = if bindings.len() == 1 { Via::Name } else { Via::Generic };
+        let chosen = bindings.into_iter().find_map(|(id, pass)| {
+            let position = match &pass {
+                Pass::First => Some(0),
+                Pass::Named(name) => self[id].dummies.iter().position(|&dummy| self[dummy].name == *name),
+                Pass::None => None,
+            };
+            let mut actuals = actuals.clone();
+            if let Some((position, &dummy)) =
+                position.and_then(|position| Some((position, self[id].dummies.get(position)?)))
+            {
+                let keyword = Some(Ident { name: self[dummy].name.clone(), span: name.span });
+                actuals.insert(position.min(actuals.len()), Actual { keyword, value: object.clone() });
+            }
+            let mut chosen = self.choose(scope, vec![id], via, name.span, &actuals, span)?;
+            if let ExprKind::Call(call) = &mut chosen.kind {
+                call.via = Via::Binding;
+            }
+            Some(chosen)
+        });
+        Ok(chosen.unwrap_or_else(|| {
+            actuals.insert(0, Actual::positional(object));
+            unresolved(Via::Pointer, name.span, actuals, Type::Unknown, span)
+        }))
+    }
+
+    /// An operator or assignment that the user defined, in an interface or bound to an operand's type.
+    pub(super) fn overloaded(
+        &self,
+        scope: ScopeId,
+        name: &str,
+        at: Span,
+        actuals: &[Actual],
+        span: Span,
+    ) -> Option<Expr> {
+        let mut candidates = self.specifics(&self.generic(scope, name).unwrap_or_default());
+        candidates.extend(actuals.iter().flat_map(|actual| self.bindings(actual.value.ty, name)).map(|(id, _)| id));
+        self.choose(scope, candidates, Via::Generic, at, actuals, span)
+    }
+
+    /// Whether gfortran would find two of a generic's host procedures alike, once memory spaces are erased.
+    pub fn is_told_apart_by_space(&self, scope: ScopeId, name: &str) -> bool {
+        let specifics = self.specifics(&self.generic(scope, name).unwrap_or_default());
+        let signatures = specifics.into_iter().filter(|&id| self[id].target().runs_on_host()).map(|id| {
+            let required =
+                self[id].dummies.iter().map(|&dummy| &self[dummy]).filter(|dummy| !dummy.has(Flags::OPTIONAL));
+            required.map(|dummy| ((dummy.ty, dummy.rank()), dummy.space)).unzip::<_, _, Vec<_>, Vec<_>>()
+        });
+        itertools::Itertools::tuple_combinations(signatures.collect::<Vec<_>>().iter())
+            .any(|(a, b)| a.0 == b.0 && a.1 != b.1)
+    }
+
+    fn specifics(&self, symbols: &[SymbolId]) -> Vec<ProcedureId> {
+        let procedure = |&symbol: &SymbolId| match self[symbol].class {
+            Class::Procedure(id) => Some(id),
+            _ => None,
+        };
+        symbols.iter().filter_map(procedure).collect()
+    }
+
+    /// The candidate that fits best: by side of the machine, by memory space, then by not being elemental.
+    fn choose(
+        &self,
+        scope: ScopeId,
+        mut candidates: Vec<ProcedureId>,
+        via: Via,
+        name: Span,
+        actuals: &[Actual],
+        span: Span,
+    ) -> Option<Expr> {
+        candidates.sort();
+        candidates.dedup();
+        let on_device = self[scope].on_device;
+        let mut fitting: Vec<_> = candidates
+            .into_iter()
+            .filter_map(|id| {
+                let slots = self.slots(id, actuals, span).ok()?;
+                let elemental = self[id].unit.header.elemental;
+                let any_rank = elemental || via == Via::Name;
+                let pairs = self[id]
+                    .dummies
+                    .iter()
+                    .zip(&slots)
+                    .filter_map(|(&dummy, slot)| Some((dummy, &actuals[(*slot)?].value)));
+                let distances = pairs.map(|(dummy, actual)| {
+                    (self.type_fits(dummy, actual) && (any_rank || self.rank_fits(dummy, actual)))
+                        .then(|| if on_device { 0 } else { self.distance(id, dummy, actual).unwrap_or(u8::MAX) })
+                });
+                let wrong_side = self[id].target() == if on_device { Target::Host } else { Target::Device };
+                Some(((wrong_side, distances.collect::<Option<Vec<_>>>()?, elemental), id, slots))
+            })
+            .collect();
+        fitting.sort();
+        let (score, id, slots) = fitting.first()?;
+        let tied = fitting.get(1).is_some_and(|(next, ..)| next == score);
+        (!tied).then(|| self.call_expr(*id, via, name, take(slots, actuals.to_vec()), span))
+    }
+
+    fn slots(&self, id: ProcedureId, actuals: &[Actual], span: Span) -> Result<Vec<Option<usize>>> {
+        let dummies =
+            self[id].dummies.iter().map(|&dummy| (self[dummy].name.as_str(), self[dummy].has(Flags::OPTIONAL)));
+        arrange(self.cooked.text(self[id].unit.header.name.span), &dummies.collect::<Vec<_>>(), actuals, span)
+    }
+
+    fn checked_call(
+        &self,
+        id: ProcedureId,
+        via: Via,
+        name: Span,
+        actuals: Vec<Actual>,
+        span: Span,
+        call: bool,
+    ) -> Result<Expr> {
+        if call != (self[id].unit.header.kind == UnitKind::Subroutine) {
+            let (is, used) = if call { ("function", "subroutine") } else { ("subroutine", "function") };
+            return Err(Problem::typing(name, format!("`{}` is a {is}, not a {used}", self[id].name())));
+        }
+        let slots = self.slots(id, &actuals, span)?;
+        Ok(self.call_expr(id, via, name, take(&slots, actuals), span))
+    }
+
+    fn call_expr(&self, id: ProcedureId, via: Via, name: Span, args: Vec<Option<Expr>>, span: Span) -> Expr {
+        let result = self[id].result.map(|result| &self[result]);
+        let rank = match self[id].unit.header.elemental {
+            true => elemental_rank(args.iter().flatten()),
+            false => result.map_or(Some(0), Symbol::rank),
+        };
+        let ty = result.map_or(Type::Unknown, |result| result.ty);
+        Expr::new(ExprKind::Call(Call { procedure: Some(id), via, name, args }), ty, rank, span)
+    }
+
+    fn type_fits(&self, dummy: SymbolId, actual: &Expr) -> bool {
+        let dummy = &self[dummy];
+        match (dummy.ty, actual.ty) {
+            _ if !matches!(dummy.class, Class::Variable) => !self.is_variable(actual) || actual.ty == Type::Unknown,
+            (Type::Unknown, _) | (_, Type::Unknown) | (Type::Integer(_), Type::Boz) => true,
+            _ if dummy.ignores('t') => true,
+            (Type::Record(wanted), Type::Record(given)) if dummy.has(Flags::POLYMORPHIC) => {
+                std::iter::successors(Some(given), |&record| self[record].parent).any(|record| record == wanted)
+            }
+            (wanted, given) if dummy.ignores('k') => wanted.with_kind(4) == given.with_kind(4),
+            (wanted, given) => wanted == given,
+        }
+    }
+
+    fn rank_fits(&self, dummy: SymbolId, actual: &Expr) -> bool {
+        self[dummy].ignores('r') || self[dummy].rank().zip(actual.rank).is_none_or(|(wanted, given)| wanted == given)
+    }
+
+    /// How well an actual argument's memory suits a dummy of a procedure called from the host: 0 is best.
+    pub fn distance(&self, procedure: ProcedureId, dummy: SymbolId, actual: &Expr) -> Option<u8> {
+        let (dummy, given) = (&self[dummy], self.space(actual));
+        let wants_device =
+            dummy.space.is_device() || (self[procedure].target().is_kernel() && !dummy.has(Flags::VALUE));
+        match given {
+            _ if dummy.ignores('d') => Some(3),
+            Space::Managed if dummy.space == Space::Managed => Some(0),
+            Space::Managed => Some(if wants_device { 1 } else { 2 }),
+            _ => (given.is_device() == wants_device && dummy.space != Space::Managed).then_some(0),
+        }
+    }
+
+    /// Checks the types and ranks of a call whose arguments gfortran will not see.
+    pub fn check_arguments(&self, id: ProcedureId, args: &[Option<Expr>]) -> Result<()> {
+        for (&dummy, actual) in self[id].dummies.iter().zip(args) {
+            let Some(actual) = actual else { continue };
+            let (text, symbol) = (self.cooked.text(actual.span), &self[dummy]);
+            let argument = format!("the argument `{}` of `{}`", symbol.name, self[id].name());
+            if !self.type_fits(dummy, actual) {
+                let (given, wanted) = (self.type_name(actual.ty), self.type_name(symbol.ty));
+                return Err(Problem::typing(actual.span, format!("`{text}` is {given}, but {argument} is {wanted}")));
+            }
+            let element = actual.chain().any(|part| matches!(part.kind, ExprKind::Index(..)));
+            let sequence = symbol.shape.is_some() && !symbol.has_descriptor() && (element || !actual.is_scalar());
+            if !sequence && !self.rank_fits(dummy, actual) && !self[id].unit.header.elemental {
+                let (given, wanted) = (actual.rank.unwrap_or(0), symbol.rank().unwrap_or(0));
+                return Err(Problem::typing(
+                    actual.span,
+                    format!("`{text}` has rank {given}, but {argument} has rank {wanted}"),
+                ));
+            }
+            if matches!(symbol.intent, Some(Intent::Out | Intent::InOut)) && !self.is_variable(actual) {
+                return Err(Problem::typing(actual.span, format!("{argument} is written, so it must be a variable")));
+            }
+        }
+        Ok(())
+    }
+
+    /// The procedure that an interface describes, which must agree with it on how arguments are passed.
+    pub fn checked_definition(&self, id: ProcedureId, span: Span) -> Result<ProcedureId> {
+        let definition = self.definition(id).unwrap_or(id);
+        let signature = |id: ProcedureId| {
+            let symbols = self[id].dummies.iter().chain(&self[id].result).map(|&dummy| &self[dummy]);
+            let passing =
+                |it: &Symbol| (it.ty, it.has(Flags::VALUE), it.has_descriptor().then(|| it.rank()), it.shape.is_some());
+            symbols.map(passing).collect::<Vec<_>>()
+        };
+        match signature(id) == signature(definition) && self[id].target() == self[definition].target() {
+            true => Ok(definition),
+            false => Err(Problem::typing(
+                span,
+                format!("the interface of `{}` does not match its definition", self[id].name()),
+            )),
+        }
+    }
+
+    fn structure(&self, scope: ScopeId, record: RecordId, actuals: Vec<Actual>, span: Span) -> Result<Expr> {
+        let components = self[record].components.iter().map(|&id| &self[id]);
+        let parameters: Vec<_> =
+            components.map(|it| (it.name.as_str(), it.init.is_some() || it.is_dynamic())).collect();
+        let kind = match arrange(&self[record].definition.name.name, &parameters, &actuals, span) {
+            Ok(slots) => ExprKind::Structure(record, take(&slots, actuals)),
+            Err(problem) if self[scope].on_device => return Err(problem),
+            Err(_) => ExprKind::Opaque(actuals.into_iter().map(|actual| actual.value).collect()),
+        };
+        Ok(Expr::new(kind, Type::Record(record), Some(0), span))
+    }
+
+    fn intrinsic(
+        &self,
+        scope: ScopeId,
+        intrinsic: &'static Intrinsic,
+        mut actuals: Vec<Actual>,
+        span: Span,
+    ) -> Result<Expr> {
+        let mut parameters: Vec<_> =
+            intrinsic.parameters.iter().map(|parameter| (parameter.name, parameter.optional)).collect();
+        if intrinsic.variadic && actuals.len() > parameters.len() {
+            parameters.resize(actuals.len(), ("", true));
+        }
+        // `sum(a, mask)` leaves out `dim` without naming what follows.
+        let dim =
+            parameters.iter().position(|(name, _)| *name == "dim").filter(|_| parameters.contains(&("mask", true)));
+        if let Some(actual) = dim.and_then(|dim| actuals.get_mut(dim)).filter(|actual| actual.value.ty.is_logical()) {
+            actual.keyword.get_or_insert(Ident { name: "mask".into(), span: actual.value.span });
+        }
+        let checked = arrange(intrinsic.name, &parameters, &actuals, span).and_then(|slots| {
+            let args: Vec<_> = slots.iter().map(|slot| slot.map(|slot| &actuals[slot].value)).collect();
+            Ok((self.intrinsic_result(scope, intrinsic, &args)?, slots))
+        });
+        match checked {
+            Ok(((ty, rank), slots)) => {
+                Ok(Expr::new(ExprKind::Intrinsic(intrinsic, take(&slots, actuals)), ty, rank, span))
+            }
+            Err(problem) if self[scope].on_device => Err(problem),
+            Err(_) => Ok(Expr::opaque(actuals.into_iter().map(|actual| actual.value).collect(), span)),
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Program units and what `use` carries between them.
+
+use super::scope::default_implicit;
+use super::*;
+use crate::problem::{Problem, Result};
+use crate::syntax::ast::{Unit, UnitKind, Use};
+
+/// Modules that come with gfortran, whose names only host code can use.
+const HOST_MODULES: &[&str] = &["ieee_arithmetic", "ieee_exceptions", "ieee_features", "omp_lib", "omp_lib_kinds"];
+
+/// Modules that come with nvfortran or beside it.
+const UNSUPPORTED_MODULES: &[&str] = &[
+    "accel_lib",
+    "cooperative_groups",
+    "cublas",
+    "cublas_v2",
+    "cublasxt",
+    "cufft",
+    "cufftxt",
+    "curand",
+    "curand_device",
+    "cusolverdn",
+    "cusparse",
+    "cutensor",
+    "cutensor_v2",
+    "cutensorex",
+    "libm",
+    "cudalibm",
+    "mpi",
+    "mpi_f08",
+    "nccl",
+    "nvf_wmma",
+    "nvshmem",
+    "nvtx",
+    "openacc",
+    "sort",
+    "wmma",
+];
+
+impl<'a> Program<'a> {
+    /// Declares the units of one file, whose modules' dependencies are already declared.
+    pub fn declare(&mut self, units: &'a [Unit], builtin: bool) {
+        for unit in units {
+            let (name, kind) = (&unit.header.name, unit.header.kind);
+            let ancestor = unit.header.ancestor.as_ref().and_then(|ancestor| self.modules.get(&ancestor.name).copied());
+            let scope = self.open_unit(unit, ancestor, false);
+            self[scope].builtin = builtin;
+            self[scope].open |= kind == UnitKind::Submodule && ancestor.is_none();
+            self.declare_unit(scope, unit);
+            let repeated = match (kind, self[scope].procedure) {
+                (UnitKind::Module | UnitKind::Submodule, _) => {
+                    self.modules.insert(name.name.clone(), scope).is_some_and(|earlier| !self[earlier].builtin)
+                }
+                (_, Some(procedure)) => self.externals.insert(name.name.clone(), procedure).is_some(),
+                _ => false,
+            };
+            if repeated {
+                self.problems.push(Problem::name(name.span, format!("`{}` is defined twice", name.name)));
+            }
+        }
+    }
+
+    /// Makes a unit's scope with its dummy arguments, so that others can refer to it.
+    pub(super) fn open_unit(&mut self, unit: &'a Unit, parent: Option<ScopeId>, interface: bool) -> ScopeId {
+        let header = &unit.header;
+        let described = parent.filter(|_| header.kind == UnitKind::Procedure).and_then(|parent| {
+            match self[self.lookup(parent, &header.name.name)?].class {
+                Class::Procedure(described) => Some(self[described].scope),
+                _ => None,
+            }
+        });
+        let scope = self.new_scope(parent);
+        self.unit_scopes.insert(unit.span.lo, scope);
+        self[scope].unit = Some(unit);
+        self[scope].on_device = header.target != Target::Host;
+        if interface {
+            self[scope].implicit = default_implicit();
+        }
+        if let Some(described) = described {
+            self[scope].names = self[described].names.clone();
+        }
+        if matches!(header.kind, UnitKind::Subroutine | UnitKind::Function) {
+            let id = ProcedureId(self.procedures.len() as u32);
+            let mut add = |name, flags| {
+                let symbol = self.add_symbol(scope, name, Class::Variable);
+                self[symbol].flags = flags;
+                symbol
+            };
+            let dummies = header.dummies.iter().map(|dummy| add(dummy, Flags::DUMMY)).collect();
+            let result = header.result.as_ref().unwrap_or(&header.name);
+            let result = (header.kind == UnitKind::Function).then(|| add(result, Flags::RESULT));
+            if parent.is_none() && self.local(scope, &header.name.name).is_none() {
+                self.add_symbol(scope, &header.name, Class::Procedure(id));
+            }
+            self.procedures.push(Procedure { unit, scope, dummies, result, interface });
+            self[scope].procedure = Some(id);
+        }
+        scope
+    }
+
+    pub(super) fn declare_unit(&mut self, scope: ScopeId, unit: &'a Unit) {
+        // Generic interfaces and bindings name procedures that are only defined further down.
+        for child in &unit.children {
+            let inner = self.open_unit(child, Some(scope), false);
+            if let Some(procedure) = self[inner].procedure {
+                self.add_symbol(scope, &child.header.name, Class::Procedure(procedure));
+            }
+        }
+        self.declare_all(scope, &unit.body);
+        for child in &unit.children {
+            let inner = self.scope_of(child);
+            (self[inner].implicit, self[inner].open) = (self[scope].implicit, self[scope].open);
+            self.declare_unit(inner, child);
+        }
+    }
+
+    /// Resolves the bounds that are not constant, which may call functions declared anywhere.
+    pub fn finish(&mut self) {
+        for scope in (0..self.scopes.len() as u32).map(ScopeId) {
+            self.resolve_shapes(scope);
+        }
+    }
+
+    pub(super) fn use_module(&mut self, scope: ScopeId, statement: &Use) -> Result<()> {
+        let Use { module: name, only, names } = statement;
+        let Some(&module) = self.modules.get(&name.name) else {
+            self[scope].open |= !only;
+            for (local, _) in names {
+                self.add_symbol(scope, local, Class::Opaque);
+            }
+            return match name.name.as_str() {
+                known if HOST_MODULES.contains(&known) => Ok(()),
+                known if UNSUPPORTED_MODULES.contains(&known) => {
+                    Err(Problem::unsupported(name.span, format!("the module `{known}`")))
+                }
+                other => Err(Problem::name(name.span, format!("no module `{other}` is defined before this statement"))
+                    .hint("name the file that defines it among the sources")),
+            };
+        };
+        if !only {
+            self[scope].open |= self[module].open;
+            let all = self[module].names.keys().chain(self[module].generics.keys());
+            let renamed = |name: &Name| names.iter().any(|(_, remote)| remote.name == *name);
+            for name in all.filter(|name| !renamed(name)).cloned().collect::<Vec<_>>() {
+                self.import(scope, module, &name, &name);
+            }
+        }
+        for (local, remote) in names {
+            if self.import(scope, module, &local.name, &remote.name) || remote.name.contains('(') {
+                continue;
+            }
+            self.add_symbol(scope, local, Class::Opaque);
+            let spelling = self.cooked.text(remote.span);
+            if self[module].builtin && name.name.starts_with("cuda") {
+                self.problems.push(Problem::unsupported(remote.span, format!("`{spelling}` from {}", name.name)));
+            } else if !self[module].open && !self[module].builtin {
+                self.problems.push(Problem::name(remote.span, format!("`{}` has no public `{spelling}`", name.name)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether the module has such a public name.
+    fn import(&mut self, scope: ScopeId, module: ScopeId, local: &Name, remote: &Name) -> bool {
+        let from = &self[module];
+        if !from.access.get(remote).copied().unwrap_or(!from.private_by_default) {
+            return false;
+        }
+        let (symbol, specifics) = (from.names.get(remote).copied(), from.generics.get(remote).cloned());
+        let found = symbol.is_some() || specifics.is_some();
+        if let Some(specifics) = specifics {
+            let known = self[scope].generics.entry(local.clone()).or_default();
+            let new: Vec<_> = specifics.into_iter().filter(|specific| !known.contains(specific)).collect();
+            known.extend(new);
+        }
+        let Some(symbol) = symbol else { return found };
+        let earlier = *self[scope].names.entry(local.clone()).or_insert(symbol);
+        let is_data = |symbol: SymbolId| matches!(self[symbol].class, Class::Variable);
+        if earlier != symbol && is_data(earlier) && is_data(symbol) && self[earlier].scope != scope {
+            let name = ast::Ident { name: local.clone(), span: self[symbol].span };
+            self.add_symbol(scope, &name, Class::Ambiguous);
+        }
+        true
+    }
+}

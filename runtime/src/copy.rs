@@ -1,0 +1,245 @@
+//! Assignment between arrays with any strides, in either memory.
+#![allow(unsafe_code, reason = "reads and writes the Fortran program's host arrays")]
+
+use std::time::Instant;
+
+use smallvec::SmallVec;
+
+use crate::data::{Data, overlap};
+use crate::device::{Device, Rows, Side};
+use crate::error::Result;
+use crate::report::Direction;
+use crate::state::Runtime;
+
+/// The widest pitch that a GPU's two-dimensional copy takes.
+const MOST_PITCH: isize = i32::MAX as isize;
+
+/// One dimension of a copy: its extent, and the strides of the target and the source.
+#[derive(Clone, Copy)]
+struct Axis {
+    extent: isize,
+    strides: [isize; 2],
+}
+
+/// A copy as runs of `width` bytes, repeated along some axes.
+struct Plan {
+    addresses: [usize; 2],
+    width: usize,
+    axes: SmallVec<[Axis; 4]>,
+}
+
+impl Plan {
+    /// Both have the same shape, and at least one element.
+    fn new(to: &Data, from: &Data) -> Self {
+        let mut plan = Self { addresses: [to.address, from.address], width: to.element_bytes, axes: SmallVec::new() };
+        for (target, source) in to.dims.iter().zip(&from.dims).filter(|(dim, _)| dim.extent > 1) {
+            let axis = Axis { extent: target.extent, strides: [target.stride, source.stride] };
+            match plan.axes.last_mut() {
+                None if axis.strides == [plan.width as isize; 2] => plan.width *= axis.extent as usize,
+                Some(last) if axis.strides == last.strides.map(|stride| stride * last.extent) => {
+                    last.extent *= axis.extent
+                }
+                _ => plan.axes.push(axis),
+            }
+        }
+        plan
+    }
+
+    /// Calls `copy` with the addresses of each run.
+    fn each(&self, mut copy: impl FnMut([usize; 2]) -> Result<()>) -> Result<()> {
+        let (mut addresses, mut counters) = (self.addresses, SmallVec::<[isize; 4]>::from_elem(0, self.axes.len()));
+        'runs: loop {
+            copy(addresses)?;
+            for (axis, counter) in self.axes.iter().zip(&mut counters) {
+                *counter = (*counter + 1) % axis.extent;
+                let steps = if *counter == 0 { 1 - axis.extent } else { 1 };
+                addresses = [0, 1].map(|side| addresses[side].wrapping_add_signed(steps * axis.strides[side]));
+                if *counter != 0 {
+                    continue 'runs;
+                }
+            }
+            return Ok(());
+        }
+    }
+
+    fn on_host(&self) -> Result<()> {
+        self.each(|[to, from]| {
+            // SAFETY: one side is a host array of the program and the other our own buffer of its shape.
+            unsafe { std::ptr::copy_nonoverlapping(from as *const u8, to as *mut u8, self.width) };
+            Ok(())
+        })
+    }
+
+    /// Lets the device walk the longest axis that it can, and walks the others here.
+    fn on_device(mut self, device: &dyn Device, on_device: [bool; 2]) -> Result<()> {
+        let fits = |axis: &Axis| axis.strides.iter().all(|stride| (self.width as isize..=MOST_PITCH).contains(stride));
+        let longest =
+            (0..self.axes.len()).filter(|&index| fits(&self.axes[index])).max_by_key(|&index| self.axes[index].extent);
+        let rows =
+            longest.map_or(Axis { extent: 1, strides: [self.width as isize; 2] }, |index| self.axes.remove(index));
+        self.each(|addresses| {
+            let [to, from] = [0, 1].map(|side| Side {
+                address: addresses[side],
+                pitch: rows.strides[side] as usize,
+                on_device: on_device[side],
+            });
+            device.copy(Rows { to, from, width: self.width, height: rows.extent as usize }, None)
+        })
+    }
+}
+
+/// Reverses, in both, each dimension in which `leader` runs backwards.
+fn face_forward(leader: &mut Data, follower: &mut Data) {
+    for dim in (0..leader.dims.len()).filter(|&dim| leader.dims[dim].stride < 0).collect::<SmallVec<[_; 4]>>() {
+        for data in [&mut *leader, &mut *follower] {
+            data.address = data.address.wrapping_add_signed((data.dims[dim].extent - 1) * data.dims[dim].stride);
+            data.dims[dim].stride *= -1;
+        }
+    }
+}
+
+/// Runs `work` with a contiguous host array of the same shape.
+fn with_buffer(shape: &Data, work: impl FnOnce(Data) -> Result<()>) -> Result<()> {
+    let mut buffer = vec![0_u8; shape.bytes()];
+    work(shape.packed_at(buffer.as_mut_ptr() as usize))
+}
+
+/// Runs `work` with a contiguous device array of the same shape.
+fn with_scratch(device: &dyn Device, shape: &Data, work: impl FnOnce(Data) -> Result<()>) -> Result<()> {
+    let address = device.allocate(shape.bytes())?;
+    let result = work(shape.packed_at(address));
+    device.free(address, shape.bytes());
+    result
+}
+
+fn upload(device: &dyn Device, mut to: Data, mut from: Data) -> Result<()> {
+    face_forward(&mut to, &mut from);
+    let send = |from: Data| Plan::new(&to, &from).on_device(device, [true, false]);
+    if from.is_contiguous() {
+        send(from)
+    } else {
+        with_buffer(&from, |buffer| Plan::new(&buffer, &from).on_host().and_then(|()| send(buffer)))
+    }
+}
+
+fn download(device: &dyn Device, mut to: Data, mut from: Data) -> Result<()> {
+    face_forward(&mut from, &mut to);
+    let receive = |to: &Data| Plan::new(to, &from).on_device(device, [false, true]);
+    if to.is_contiguous() {
+        receive(&to)
+    } else {
+        with_buffer(&to, |buffer| receive(&buffer).and_then(|()| Plan::new(&to, &buffer).on_host()))
+    }
+}
+
+/// The source is read in full before the target changes.
+fn within(device: &dyn Device, mut to: Data, mut from: Data) -> Result<()> {
+    face_forward(&mut to, &mut from);
+    let copy = |to: &Data, from: &Data| Plan::new(to, from).on_device(device, [true; 2]);
+    if from.dims.iter().any(|dim| dim.stride < 0 && dim.extent > 1) {
+        with_buffer(&to.clone(), |buffer| {
+            download(device, buffer.clone(), from).and_then(|()| upload(device, to, buffer))
+        })
+    } else if overlap(&to.span(), &from.span()) {
+        with_scratch(device, &to, |scratch| copy(&scratch, &from).and_then(|()| copy(&to, &scratch)))
+    } else {
+        copy(&to, &from)
+    }
+}
+
+impl Runtime {
+    /// The data at its real address, and the device that it is on. Device data must lie within one allocation.
+    pub fn locate(&self, site: usize, data: &Data) -> (Data, Option<&dyn Device>) {
+        let Some(place) = self.check(site, "reaching the data", self.place(data.address)) else {
+            return (data.clone(), None);
+        };
+        let real = Data { address: place.address, ..data.clone() };
+        if real.span().start < place.start || real.span().end > place.end {
+            self.fail(site, format!("a section of shape {} reaches outside its device array", data.shape_text()));
+        }
+        (real, Some(&*self.devices[place.device]))
+    }
+
+    /// `to = from`. A failure ends the program, since an assignment cannot report one.
+    pub fn assign(&self, site: usize, to: &Data, from: &Data) {
+        if to.address == 0 || from.address == 0 {
+            self.fail(
+                site,
+                format!("the {} of this assignment is not allocated", if to.address == 0 { "target" } else { "value" }),
+            );
+        }
+        if to.element_bytes != from.element_bytes || (!from.dims.is_empty() && !to.extents().eq(from.extents())) {
+            let (from, to) = (from.shape_text(), to.shape_text());
+            self.fail(site, format!("a value of shape {from} cannot be assigned to data of shape {to}"));
+        }
+        if to.bytes() == 0 {
+            return;
+        }
+        let ((to, target), (from, source)) = (self.locate(site, to), self.locate(site, from));
+        let copied = match (target, source) {
+            _ if from.dims.len() < to.dims.len() => self.broadcast(site, to, target, &from),
+            (Some(device), Some(_)) => within(device, to, from),
+            (Some(device), None) => {
+                self.timed(site, Direction::ToDevice, device, to.bytes(), || upload(device, to, from))
+            }
+            (None, Some(device)) => {
+                self.timed(site, Direction::ToHost, device, to.bytes(), || download(device, to, from))
+            }
+            (None, None) => {
+                self.fail(site, "neither side of this assignment is in device memory; is a subscript out of bounds?")
+            }
+        };
+        self.check(site, "this copy", copied);
+    }
+
+    fn timed(
+        &self,
+        site: usize,
+        direction: Direction,
+        device: &dyn Device,
+        bytes: usize,
+        copy: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        device.finish_stream(0, true)?;
+        let start = Instant::now();
+        copy()?;
+        self.timings.lock().transferred(site, direction, bytes, start.elapsed());
+        Ok(())
+    }
+
+    /// The bytes of a scalar in either memory.
+    pub fn read(&self, site: usize, scalar: &Data) -> Vec<u8> {
+        let mut bytes = vec![0; scalar.bytes()];
+        let buffer = scalar.packed_at(bytes.as_mut_ptr() as usize);
+        if self.memory.is_device_address(scalar.address) || self.locate(site, scalar).1.is_some() {
+            self.assign(site, &buffer, scalar);
+        } else if !bytes.is_empty() {
+            self.check(site, "this copy", Plan::new(&buffer, scalar).on_host());
+        }
+        bytes
+    }
+
+    /// Stores contiguous bytes into data in either memory.
+    pub fn write(&self, site: usize, data: &Data, bytes: &[u8]) {
+        assert_eq!(bytes.len(), data.bytes(), "a result has its variable's size");
+        let buffer = data.packed_at(bytes.as_ptr() as usize);
+        match self.locate(site, data).1 {
+            Some(_) => self.assign(site, data, &buffer),
+            None => self.check(site, "this copy", Plan::new(data, &buffer).on_host()),
+        }
+    }
+
+    fn broadcast(&self, site: usize, mut to: Data, device: Option<&dyn Device>, scalar: &Data) -> Result<()> {
+        let element = self.read(site, scalar);
+        let mut repeated = to.packed_at(element.as_ptr() as usize);
+        repeated.dims.iter_mut().for_each(|dim| dim.stride = 0);
+        face_forward(&mut to, &mut repeated);
+        match device {
+            None => Plan::new(&to, &repeated).on_host(),
+            Some(device) if to.is_contiguous() => device.fill(to.address, &element, to.len()),
+            Some(device) => with_scratch(device, &to.clone(), |scratch| {
+                device.fill(scratch.address, &element, to.len()).and_then(|()| within(device, to, scratch))
+            }),
+        }
+    }
+}

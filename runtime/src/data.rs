@@ -1,0 +1,145 @@
+//! Fortran data as gfortran describes it to a `bind(C)` procedure.
+#![allow(unsafe_code, reason = "reads the descriptors and the host data of the Fortran program")]
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+/// The start of a `CFI_cdesc_t`; one [`RawDim`] for each rank follows it.
+#[repr(C)]
+pub struct Descriptor {
+    base: usize,
+    element_bytes: usize,
+    version: i32,
+    rank: i8,
+    attribute: i8,
+    /// The class in the low byte, and the kind above it.
+    ty: i16,
+}
+
+#[repr(C)]
+struct RawDim {
+    lower: isize,
+    extent: isize,
+    stride: isize,
+}
+
+const INTEGER_CLASS: i16 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dim {
+    /// Negative for the last dimension of an assumed-size array, and for some empty ones.
+    pub extent: isize,
+    /// In bytes.
+    pub stride: isize,
+}
+
+/// An array or a scalar in either memory. Data that is absent or not allocated has the address 0.
+#[derive(Clone, Debug, Default)]
+pub struct Data {
+    pub address: usize,
+    pub element_bytes: usize,
+    pub is_integer: bool,
+    pub dims: SmallVec<[Dim; 4]>,
+}
+
+/// A descriptor as an argument of an entry point. Only Fortran makes one.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Argument(*const Descriptor);
+
+impl Argument {
+    pub fn data(self) -> Data {
+        // SAFETY: gfortran passes null or a descriptor that lives for the call.
+        let Some(descriptor) = (unsafe { self.0.as_ref() }) else { return Data::default() };
+        // SAFETY: as many dimensions as its rank follow a descriptor.
+        let dims = unsafe { std::slice::from_raw_parts(self.0.add(1).cast::<RawDim>(), descriptor.rank as usize) };
+        Data {
+            address: descriptor.base,
+            element_bytes: descriptor.element_bytes,
+            is_integer: descriptor.ty & 0xff == INTEGER_CLASS,
+            dims: dims.iter().map(|dim| Dim { extent: dim.extent, stride: dim.stride }).collect(),
+        }
+    }
+
+    /// The bytes of a contiguous value on the host.
+    pub fn bytes(self) -> SmallVec<[u8; 24]> {
+        let data = self.data();
+        match data.address {
+            0 => SmallVec::new(),
+            // SAFETY: generated code passes only contiguous host values where their bytes are wanted.
+            address => SmallVec::from_slice(unsafe { std::slice::from_raw_parts(address as *const u8, data.bytes()) }),
+        }
+    }
+
+    /// The value of an integer scalar of any kind.
+    pub fn integer(self) -> Option<i64> {
+        let data = self.data();
+        (data.is_integer && data.dims.is_empty()).then(|| integers(&self.bytes(), data.element_bytes).next())?
+    }
+}
+
+/// The integers of `width` bytes each that `bytes` holds.
+pub fn integers(bytes: &[u8], width: usize) -> impl Iterator<Item = i64> {
+    bytes.chunks_exact(width).map(|chunk| {
+        chunk
+            .iter()
+            .rev()
+            .fold(i64::from(chunk[chunk.len() - 1] as i8 >> 7), |value, &byte| value << 8 | i64::from(byte))
+    })
+}
+
+impl Data {
+    pub fn extents(&self) -> impl Iterator<Item = usize> {
+        self.dims.iter().map(|dim| dim.extent.max(0) as usize)
+    }
+
+    pub fn len(&self) -> usize {
+        self.extents().product()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.len() * self.element_bytes
+    }
+
+    /// Whether the elements lie next to each other in array element order.
+    pub fn is_contiguous(&self) -> bool {
+        let mut expected = self.element_bytes as isize;
+        self.dims.iter().any(|dim| dim.extent == 0)
+            || self.dims.iter().all(|dim| {
+                let fits = dim.extent == 1 || dim.stride == expected;
+                expected *= dim.extent;
+                fits
+            })
+    }
+
+    /// The same shape, contiguous from `address` on.
+    pub fn packed_at(&self, address: usize) -> Self {
+        let mut stride = self.element_bytes as isize;
+        let dims = self.extents().map(|extent| {
+            let dim = Dim { extent: extent as isize, stride };
+            stride *= dim.extent;
+            dim
+        });
+        Self { address, dims: dims.collect(), ..*self }
+    }
+
+    /// The addresses from the lowest element to the end of the highest.
+    pub fn span(&self) -> Range<usize> {
+        if self.len() == 0 {
+            return self.address..self.address;
+        }
+        let reaches = || self.dims.iter().map(|dim| (dim.extent - 1) * dim.stride);
+        let (below, above): (isize, isize) =
+            (reaches().filter(|&reach| reach < 0).sum(), reaches().filter(|&reach| reach > 0).sum());
+        self.address.wrapping_add_signed(below)..self.address.wrapping_add_signed(above) + self.element_bytes
+    }
+
+    pub fn shape_text(&self) -> String {
+        format!("({})", self.extents().map(|extent| extent.to_string()).collect::<Vec<_>>().join(","))
+    }
+}
+
+pub fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
+    a.start.max(b.start) < a.end.min(b.end)
+}

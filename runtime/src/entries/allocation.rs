@@ -1,0 +1,86 @@
+//! The program's `malloc`, `realloc` and `free`, through which allocatables get to the device.
+#![allow(unsafe_code, reason = "stands between the Fortran program and the C allocator")]
+
+use std::cell::Cell;
+use std::ffi::c_void;
+
+use cufo_compiler::{Code, Diagnostic};
+
+use crate::data::Argument;
+use crate::state::runtime;
+
+super::list!(cufo_place_next, cufo_placed, __wrap_malloc, __wrap_realloc, __wrap_free);
+
+// The places of the module `cufo_runtime`; the third is pinned memory.
+const DEVICE: i32 = 1;
+const STATIC: i32 = 2;
+
+#[derive(Clone, Copy)]
+struct Request {
+    site: usize,
+    place: i32,
+    global: Option<usize>,
+    /// Whether the statement has a `stat=`.
+    checked: bool,
+}
+
+thread_local! {
+    /// Where this thread's next allocation goes, if not to the heap.
+    static NEXT: Cell<Option<Request>> = const { Cell::new(None) };
+    /// The site of the request that was served last, and its address.
+    static SERVED: Cell<Option<(usize, usize)>> = const { Cell::new(None) };
+}
+
+extern "C" fn cufo_place_next(site: i32, place: i32, global: i32, checked: i32) {
+    NEXT.set(Some(Request { site: site as usize, place, global: global.try_into().ok(), checked: checked != 0 }));
+}
+
+/// Makes sure that the statement's own `malloc` took the request.
+extern "C" fn cufo_placed(data: Argument) {
+    let (unserved, served, address) = (NEXT.take(), SERVED.take(), data.data().address);
+    // With `stat=`, an object that is already allocated is left as it is.
+    let misplaced = unserved.filter(|request| !request.checked).map(|request| request.site);
+    if let Some(site) = misplaced.or(served.filter(|&(_, given)| given != address).map(|(site, _)| site)) {
+        runtime()
+            .fail(site, "this object could not be placed in device memory, because its subscripts allocate memory too");
+    }
+}
+
+extern "C" fn __wrap_malloc(bytes: usize) -> *mut c_void {
+    // SAFETY: any size is valid.
+    let Some(request) = NEXT.take() else { return unsafe { libc::malloc(bytes) } };
+    let runtime = runtime();
+    let allocated = match request.place {
+        DEVICE => runtime.allocate(bytes),
+        STATIC => runtime.allocate_static(bytes, request.global),
+        _ => runtime.allocate_pinned(bytes),
+    };
+    let address = match allocated {
+        Err(error) if request.checked && !error.is_kernel_fault() => 0,
+        _ => runtime.check(request.site, &format!("allocating {bytes} bytes"), allocated),
+    };
+    SERVED.set(Some((request.site, address)));
+    address as _
+}
+
+extern "C" fn __wrap_realloc(old: *mut c_void, bytes: usize) -> *mut c_void {
+    let runtime = runtime();
+    match runtime.allocation_at(old as usize) {
+        // SAFETY: the address is the C allocator's, as it is not ours.
+        None => unsafe { libc::realloc(old, bytes) },
+        Some((_, false)) => runtime.abort(Diagnostic::error(Code::Runtime, "host code tried to resize a device array")),
+        Some((old_bytes, true)) => runtime.allocate_pinned(bytes).map_or(std::ptr::null_mut(), |new| {
+            // SAFETY: both are live, separate host allocations of at least this size.
+            unsafe { std::ptr::copy_nonoverlapping(old.cast::<u8>(), new as *mut u8, old_bytes.min(bytes)) };
+            runtime.free(old as usize);
+            new as _
+        }),
+    }
+}
+
+extern "C" fn __wrap_free(address: *mut c_void) {
+    if !runtime().free(address as usize) {
+        // SAFETY: the address is null or the C allocator's, as it is not ours.
+        unsafe { libc::free(address) }
+    }
+}

@@ -1,0 +1,90 @@
+//! What rewritten statements call: the module `cufo_runtime`.
+#![allow(unsafe_code, reason = "reads an array that the Fortran program passes by address")]
+
+use smallvec::SmallVec;
+
+use crate::data::{Argument, integers};
+use crate::launch::{Configuration, Sizes};
+use crate::state::runtime;
+
+super::list!(
+    cufo_configure,
+    cufo_pass,
+    cufo_pass_bounds,
+    cufo_launch,
+    cufo_take,
+    cufo_copy,
+    cufo_differs,
+    cufo_byte_count,
+    cufo_fetch,
+    cufo_initialise,
+    cufo_pack,
+    cufo_unpack,
+);
+
+/// `cufo_star` in the module.
+const STAR: i64 = -i64::MAX;
+
+/// One integer, a `dim3`, or a kernel loop's list of three.
+fn sizes(argument: Argument) -> Sizes {
+    let (data, bytes) = (argument.data(), argument.bytes());
+    let mut given = integers(&bytes, if data.is_integer { data.element_bytes } else { 4 });
+    std::array::from_fn(|_| Some(given.next().unwrap_or(1)).filter(|&size| size != STAR))
+}
+
+extern "C" fn cufo_configure(site: i32, kernel: i32, grid: Argument, block: Argument, shared_bytes: i64, stream: i64) {
+    let (site, kernel) = (site as usize, kernel as usize);
+    runtime().configure(Configuration { site, kernel, grid: sizes(grid), block: sizes(block), shared_bytes, stream });
+}
+
+extern "C" fn cufo_pass(argument: Argument) {
+    runtime().pass(argument);
+}
+
+extern "C" fn cufo_pass_bounds(lower: *const i64) {
+    // SAFETY: generated code passes `lbound` of the argument before, which has one element for each rank.
+    runtime().pass_bounds(|rank| SmallVec::from_slice(unsafe { std::slice::from_raw_parts(lower, rank) }));
+}
+
+extern "C" fn cufo_launch() {
+    runtime().launch();
+}
+
+extern "C" fn cufo_take(variable: Argument) {
+    runtime().take_result(&variable.data());
+}
+
+extern "C" fn cufo_copy(site: i32, to: Argument, from: Argument) {
+    runtime().assign(site as usize, &to.data(), &from.data());
+}
+
+extern "C" fn cufo_differs(to: Argument, from: Argument) -> bool {
+    let (to, from) = (to.data(), from.data());
+    // An unallocated value is left for the copy to report.
+    from.address != 0 && (to.address == 0 || !to.extents().eq(from.extents()))
+}
+
+extern "C" fn cufo_byte_count(data: Argument) -> i64 {
+    Some(data.data()).filter(|data| data.address != 0).map_or(0, |data| data.bytes() as i64)
+}
+
+extern "C" fn cufo_fetch(site: i32, bytes: usize, from: Argument) {
+    let from = from.data();
+    runtime().assign(site as usize, &from.packed_at(bytes), &from);
+}
+
+extern "C" fn cufo_initialise(data: Argument, from: Argument) {
+    runtime().set_initial(data.data().address, from.bytes().into_vec());
+}
+
+extern "C" fn cufo_pack(site: i32, array: Argument) -> usize {
+    let data = array.data();
+    if data.is_contiguous() { data.address } else { runtime().pack(site as usize, &data) }
+}
+
+extern "C" fn cufo_unpack(site: i32, array: Argument, packed: Argument, written: i32) {
+    let (original, copy) = (array.data(), packed.data());
+    if original.address != copy.address {
+        runtime().unpack(site as usize, &original, &copy, written != 0);
+    }
+}

@@ -1,0 +1,90 @@
+//! Explains a fatal signal where the runtime can tell its cause.
+#![allow(unsafe_code, reason = "installs a signal handler and reserves address space")]
+
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use cufo_compiler::{Code, Diagnostic};
+
+use crate::report::Report;
+use crate::state::{Runtime, runtime};
+
+/// A handler may not allocate, so all that it might say is written beforehand.
+struct Messages {
+    reports: RawFd,
+    host_access: Vec<u8>,
+    /// By kernel: for a bad address, and for a bad division.
+    kernels: Vec<[Vec<u8>; 2]>,
+}
+
+static MESSAGES: OnceLock<Messages> = OnceLock::new();
+/// The kernel that the CPU device is running.
+static EMULATING: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+pub fn emulating<T>(kernel: usize, run: impl FnOnce() -> T) -> T {
+    EMULATING.store(kernel, Ordering::Relaxed);
+    let result = run();
+    EMULATING.store(usize::MAX, Ordering::Relaxed);
+    result
+}
+
+/// Addresses that nothing else will have, and that fault when touched.
+pub fn reserve(bytes: usize) -> Option<usize> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: a new anonymous mapping replaces nothing.
+    let address = unsafe { libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_NONE, flags, -1, 0) };
+    (address != libc::MAP_FAILED).then_some(address as usize)
+}
+
+pub fn install(runtime: &Runtime) {
+    let line = |diagnostic| Report::Diagnostic(diagnostic).line();
+    let kernels = runtime.manifest.kernels.iter().map(|kernel| {
+        ["made an illegal memory access", "divided an integer by zero"].map(|what| {
+            line(
+                Diagnostic::error(Code::Runtime, format!("the kernel `{}` {what}", kernel.name))
+                    .at(kernel.location.clone()),
+            )
+        })
+    });
+    let host_access = Diagnostic::error(Code::Runtime, "host code read or wrote device memory")
+        .with_hint("device data probably reached a procedure whose argument lacks the `device` attribute");
+    MESSAGES.get_or_init(|| Messages {
+        reports: runtime.reports.lock().as_raw_fd(),
+        host_access: line(host_access),
+        kernels: kernels.collect(),
+    });
+    // SAFETY: a zeroed `sigaction` is valid, and the handler does only what a handler may.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = handle as *const () as usize;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+        for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE] {
+            libc::sigaction(signal, &action, std::ptr::null_mut());
+        }
+        // Rust ignores this signal, but a Fortran program expects to end by it.
+        libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+    }
+}
+
+extern "C" fn handle(signal: i32, info: *mut libc::siginfo_t, _context: *mut libc::c_void) {
+    // SAFETY: the kernel passes a valid `siginfo_t`, which has an address for these signals.
+    let address = unsafe { (*info).si_addr() } as usize;
+    if let Some(messages) = MESSAGES.get() {
+        let in_kernel = messages
+            .kernels
+            .get(EMULATING.load(Ordering::Relaxed))
+            .map(|lines| &lines[usize::from(signal == libc::SIGFPE)]);
+        if let Some(line) =
+            in_kernel.or_else(|| runtime().memory.is_device_address(address).then_some(&messages.host_access))
+        {
+            // SAFETY: the buffer is live, and `write` is safe in a handler.
+            unsafe { libc::write(messages.reports, line.as_ptr().cast(), line.len()) };
+        }
+    }
+    // SAFETY: both are safe in a handler. The process then dies by the signal, as it would have.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+}

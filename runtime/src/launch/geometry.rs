@@ -1,0 +1,116 @@
+//! The size of a launch: checking what the program asks for, and choosing what it leaves open.
+
+use crate::device::Geometry;
+use crate::error::Error;
+
+/// Sizes along the three axes; `None` is a star.
+pub type Sizes = [Option<i64>; 3];
+
+// These limits are the same on every GPU that a toolkit still builds for.
+const MOST_THREADS: i64 = 1024;
+const MOST_BLOCK: [i64; 3] = [1024, 1024, 64];
+const MOST_GRID: [i64; 3] = [i32::MAX as i64, 65535, 65535];
+const MOST_SHARED_BYTES: i64 = 48 << 10;
+/// The threads in a block whose size is left to us.
+const DEFAULT_THREADS: i64 = 256;
+
+/// Why a launch did not happen.
+#[derive(Debug)]
+pub struct Refusal(pub Error, pub String);
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self(error, error.to_string())
+    }
+}
+
+/// A parallel loop.
+#[derive(Clone, Copy, Debug)]
+pub struct Trips {
+    pub first: i64,
+    pub step: i64,
+    pub count: i64,
+}
+
+impl Trips {
+    /// `None` if the step is zero.
+    pub fn new(first: i64, last: i64, step: i64) -> Option<Self> {
+        let count = (i128::from(last) - i128::from(first) + i128::from(step)).checked_div(step.into())?;
+        Some(Self { first, step, count: count.clamp(0, i64::MAX.into()) as i64 })
+    }
+}
+
+fn within(what: &str, sizes: [i64; 3], limits: [i64; 3]) -> Result<[u32; 3], Refusal> {
+    match (0..3).find(|&axis| !(1..=limits[axis]).contains(&sizes[axis])) {
+        Some(axis) => {
+            let reason = format!(
+                "its {what} is {} along {}, but must be from 1 to {}",
+                sizes[axis],
+                ["x", "y", "z"][axis],
+                limits[axis]
+            );
+            Err(Refusal(Error::INVALID_CONFIGURATION, reason))
+        }
+        None => Ok(sizes.map(|size| size as u32)),
+    }
+}
+
+fn trips_along(loops: &[Trips], axis: usize) -> i64 {
+    loops.get(axis).map_or(1, |trips| trips.count)
+}
+
+/// Stars go to the innermost loops first, whose neighbouring trips touch neighbouring memory.
+pub fn block(asked: Sizes, loops: &[Trips]) -> Result<[u32; 3], Refusal> {
+    let mut room = (DEFAULT_THREADS
+        / asked.iter().flatten().fold(1, |threads: i64, &size| threads.saturating_mul(size.max(1))))
+    .max(1);
+    let sizes = std::array::from_fn(|axis| {
+        asked[axis].unwrap_or_else(|| {
+            let trips = trips_along(loops, axis);
+            // With an outer loop to fill the block, narrower rows waste fewer threads at their ends.
+            let widest = if axis == 0 && trips_along(loops, 1) > 1 { 64 } else { MOST_BLOCK[axis] };
+            let size = ((trips.min(MOST_THREADS) as u64).next_power_of_two() as i64).min(room).min(widest);
+            room /= size;
+            size
+        })
+    });
+    let block = within("block", sizes, MOST_BLOCK)?;
+    match sizes.iter().product() {
+        ..=MOST_THREADS => Ok(block),
+        threads => Err(Refusal(
+            Error::INVALID_CONFIGURATION,
+            format!("its block has {threads} threads, but the most is {MOST_THREADS}"),
+        )),
+    }
+}
+
+/// Stars get one thread for each trip, as far as `most_blocks` in all allows.
+pub fn grid(asked: Sizes, block: [u32; 3], loops: &[Trips], most_blocks: u32) -> Result<[u32; 3], Refusal> {
+    let mut room = if most_blocks == u32::MAX { i64::MAX } else { most_blocks.into() };
+    let sizes = std::array::from_fn(|axis| {
+        let needed = (trips_along(loops, axis) - 1) / i64::from(block[axis]) + 1;
+        let size = asked[axis].unwrap_or(needed.min(room.max(1)).min(MOST_GRID[axis]));
+        room /= size.max(1);
+        size
+    });
+    within("grid", sizes, MOST_GRID)
+}
+
+pub fn shared_bytes(asked: i64) -> Result<u32, Refusal> {
+    match asked {
+        0..=MOST_SHARED_BYTES => Ok(asked as u32),
+        _ => Err(Refusal(
+            Error::INVALID_VALUE,
+            format!("it asks for {asked} bytes of shared memory, but the most is {MOST_SHARED_BYTES}"),
+        )),
+    }
+}
+
+/// Whether the loops can count their trips in 32 bits, one stride past the end included.
+pub fn has_small_counters(geometry: Geometry, loops: &[Trips]) -> bool {
+    loops.iter().enumerate().all(|(axis, trips)| {
+        let stride = geometry.grid.get(axis).map_or(1, |&blocks| i128::from(blocks) * i128::from(geometry.block[axis]));
+        (i128::from(trips.count) + stride).max(i128::from(trips.count) * i128::from(trips.step).abs())
+            <= i32::MAX.into()
+    })
+}

@@ -1,0 +1,331 @@
+//! Launching a kernel: gathering its arguments, choosing its form and size, and fetching reductions.
+
+mod form;
+mod geometry;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
+use std::ffi::c_void;
+
+use cufo_compiler::manifest::{Kernel, Parameter, Passing, Storage};
+use smallvec::SmallVec;
+
+use self::form::Footprint;
+pub use self::geometry::Sizes;
+use self::geometry::{Refusal, Trips};
+use crate::data::{Argument, Data, Dim, integers};
+use crate::device::{Entry, Geometry, attribute};
+use crate::error::Error;
+use crate::state::Runtime;
+
+/// What stands between the chevrons.
+pub struct Configuration {
+    pub site: usize,
+    pub kernel: usize,
+    pub grid: Sizes,
+    pub block: Sizes,
+    pub shared_bytes: i64,
+    pub stream: i64,
+}
+
+/// One argument as the program passed it.
+#[derive(Default)]
+struct Passed {
+    data: Data,
+    lower: SmallVec<[i64; 4]>,
+    /// The bytes of what goes by value, taken before a temporary can vanish.
+    value: SmallVec<[u8; 24]>,
+}
+
+/// Memory for the reductions of one launch, which always ends before the thread makes another.
+#[derive(Clone, Copy, Default)]
+struct Scratch {
+    /// On the device: a count of finished blocks for each reduction, then their partial results.
+    device: usize,
+    device_bytes: usize,
+    /// Pinned, so that the last block stores the results where the host reads them.
+    results: usize,
+}
+
+/// The room for one reduction's result, or its count.
+const SLOT: usize = 16;
+const MOST_REDUCTIONS: usize = 256;
+
+thread_local! {
+    /// The launches being built: an argument may call a function that launches too.
+    static BUILDING: RefCell<Vec<(Configuration, Vec<Passed>)>> = const { RefCell::new(Vec::new()) };
+    /// The last launch's site, and the results that the program has not taken yet.
+    static RESULTS: RefCell<(usize, VecDeque<Vec<u8>>)> = const { RefCell::new((0, VecDeque::new())) };
+    static SCRATCH: RefCell<BTreeMap<usize, Scratch>> = const { RefCell::new(BTreeMap::new()) };
+}
+
+/// The kernel's parameters, each starting on a word.
+#[derive(Default)]
+struct Packed {
+    words: SmallVec<[i64; 64]>,
+    starts: SmallVec<[usize; 16]>,
+}
+
+impl Packed {
+    fn push(&mut self, words: impl IntoIterator<Item = i64>) {
+        self.starts.push(self.words.len());
+        self.words.extend(words);
+    }
+}
+
+fn words(bytes: &[u8]) -> impl Iterator<Item = i64> {
+    bytes.chunks(8).map(|chunk| i64::from_ne_bytes(std::array::from_fn(|at| chunk.get(at).copied().unwrap_or(0))))
+}
+
+impl Runtime {
+    pub fn configure(&self, configuration: Configuration) {
+        let count = self.manifest.kernels[configuration.kernel].parameters.len();
+        BUILDING.with_borrow_mut(|building| building.push((configuration, Vec::with_capacity(count))));
+    }
+
+    fn building<T>(&self, change: impl FnOnce(&Configuration, &mut Vec<Passed>) -> T) -> T {
+        BUILDING.with_borrow_mut(|building| {
+            let (configuration, passed) = building.last_mut().expect("generated code configures a launch first");
+            change(configuration, passed)
+        })
+    }
+
+    pub fn pass(&self, argument: Argument) {
+        self.building(|configuration, passed| {
+            let parameter = &self.manifest.kernels[configuration.kernel].parameters[passed.len()];
+            let value = if matches!(parameter.passing, Passing::Value | Passing::Loop) {
+                argument.bytes()
+            } else {
+                SmallVec::new()
+            };
+            passed.push(Passed { data: argument.data(), lower: SmallVec::new(), value });
+        });
+    }
+
+    /// `read` gets the rank of the argument passed last, and gives its lower bounds.
+    pub fn pass_bounds(&self, read: impl FnOnce(usize) -> SmallVec<[i64; 4]>) {
+        self.building(|_, passed| passed.last_mut().map(|last| last.lower = read(last.data.dims.len())));
+    }
+
+    pub fn take_result(&self, variable: &Data) {
+        let (site, result) = RESULTS.with_borrow_mut(|(site, results)| (*site, results.pop_front()));
+        self.write(site, variable, &result.expect("generated code takes one result for each reduction"));
+    }
+
+    pub fn launch(&self) {
+        let kernel = &self.manifest.kernels[self.building(|configuration, _| configuration.kernel)];
+        for (parameter, global) in kernel.parameters.iter().filter_map(|parameter| Some((parameter, parameter.global?)))
+        {
+            if self.manifest.globals[global].storage == Storage::Dynamic {
+                self.accessors[global]();
+                continue;
+            }
+            let data = Data {
+                address: self.global_address(global),
+                element_bytes: parameter.element_bytes,
+                ..Data::default()
+            };
+            self.building(|_, passed| passed.push(Passed { data, ..Passed::default() }));
+        }
+        let (configuration, mut passed) = BUILDING.with_borrow_mut(Vec::pop).expect("the launch was configured");
+        let site = configuration.site;
+        let mut copies = Vec::new();
+        for (parameter, passed) in kernel.parameters.iter().zip(&mut passed) {
+            match parameter.passing {
+                Passing::Reduction => passed.value = self.read(site, &passed.data).into(),
+                _ if passed.data.address != 0 && form::needs_copy(parameter, &passed.data) => {
+                    let copy = passed.data.packed_at(self.pack(site, &passed.data));
+                    copies.push((std::mem::replace(&mut passed.data, copy.clone()), copy, parameter.written));
+                }
+                _ => {}
+            }
+        }
+        if let Err(Refusal(error, reason)) = self.start(&configuration, kernel, &passed, !copies.is_empty()) {
+            // A reduction's variable would be wrong on the very next line.
+            if kernel.parameters.iter().any(|parameter| parameter.passing == Passing::Reduction) {
+                self.check(site, "this kernel loop", if error.is_kernel_fault() { Err(error) } else { Ok(()) });
+                self.fail(site, format!("this kernel loop cannot run: {reason}"));
+            }
+            self.refuse_launch(site, error, reason);
+        }
+        copies.iter().for_each(|(original, copy, written)| self.unpack(site, original, copy, *written));
+    }
+
+    /// The address of a contiguous copy of device data.
+    pub fn pack(&self, site: usize, data: &Data) -> usize {
+        let address = self.check(site, "making a contiguous copy", self.allocate(data.bytes()));
+        self.assign(site, &data.packed_at(address), data);
+        // The copy's user may be on a stream that does not wait for the default one.
+        self.check(site, "making a contiguous copy", self.device().finish_stream(0, true));
+        address
+    }
+
+    pub fn unpack(&self, site: usize, original: &Data, copy: &Data, written: bool) {
+        self.check(site, "waiting for the device", self.device().synchronize());
+        if written {
+            self.assign(site, original, copy);
+        }
+        self.free(copy.address);
+    }
+
+    fn start(
+        &self,
+        configuration: &Configuration,
+        kernel: &Kernel,
+        passed: &[Passed],
+        copied: bool,
+    ) -> Result<(), Refusal> {
+        let (site, device) = (configuration.site, self.device());
+        let (owner, stream) =
+            self.stream(configuration.stream).map_err(|error| Refusal(error, "its stream does not exist".into()))?;
+        if owner != self.current_device() {
+            return Err(Refusal(Error::INVALID_HANDLE, "its stream belongs to another device".into()));
+        }
+        if copied {
+            device.finish_stream(stream, true)?;
+        }
+        let of = |passing| {
+            kernel
+                .parameters
+                .iter()
+                .zip(passed)
+                .filter(move |(parameter, _)| parameter.passing == passing)
+                .map(|(_, passed)| passed)
+        };
+        let loops: SmallVec<[_; 3]> = of(Passing::Loop).map(|passed| self.trips(site, passed)).collect();
+        let mut results: VecDeque<_> = of(Passing::Reduction).map(|passed| passed.value.to_vec()).collect();
+        if loops.iter().all(|trips| trips.count > 0) {
+            let footprints: SmallVec<[_; 8]> = kernel
+                .parameters
+                .iter()
+                .zip(passed)
+                .map(|(parameter, passed)| self.footprint(site, parameter, passed))
+                .collect();
+            let mut entry = Entry {
+                kernel: configuration.kernel,
+                general: kernel.general_symbol.is_some() && !form::is_tuned(&footprints),
+            };
+            let block = geometry::block(configuration.block, &loops)?;
+            let shared_bytes = geometry::shared_bytes(configuration.shared_bytes)?;
+            // More blocks than the device holds at once would only leave more to fold.
+            let most_blocks = match results.len() {
+                0 => u32::MAX,
+                _ => {
+                    device.resident_blocks(entry, block.iter().product(), shared_bytes)?
+                        * device.attribute(attribute::MULTIPROCESSORS) as u32
+                }
+            };
+            let geometry =
+                Geometry { grid: geometry::grid(configuration.grid, block, &loops, most_blocks)?, block, shared_bytes };
+            entry.general |= !geometry::has_small_counters(geometry, &loops);
+            let blocks = geometry.grid.into_iter().map(|count| count as usize).product();
+            let scratch = if results.is_empty() { Scratch::default() } else { self.scratch(results.len(), blocks)? };
+            let mut packed = self.pack_parameters(kernel, passed, &footprints, &loops, scratch, blocks);
+            let base = packed.words.as_mut_ptr();
+            let mut pointers: SmallVec<[*mut c_void; 16]> =
+                packed.starts.iter().map(|&start| base.wrapping_add(start).cast()).collect();
+            self.time_launch(site, entry, geometry, stream, || device.launch(entry, geometry, stream, &mut pointers))?;
+            if !results.is_empty() {
+                device.finish_stream(stream, true)?;
+            }
+            for (index, result) in results.iter_mut().enumerate() {
+                *result = self.read(
+                    site,
+                    &Data { address: scratch.results + index * SLOT, element_bytes: result.len(), ..Data::default() },
+                );
+            }
+        }
+        RESULTS.set((site, results));
+        Ok(())
+    }
+
+    fn trips(&self, site: usize, passed: &Passed) -> Trips {
+        let bounds: SmallVec<[_; 3]> = integers(&passed.value, 8).collect();
+        Trips::new(bounds[0], bounds[1], bounds[2]).unwrap_or_else(|| self.fail(site, "the step of this loop is zero"))
+    }
+
+    /// The device memory that an argument gives the kernel.
+    fn footprint(&self, site: usize, parameter: &Parameter, passed: &Passed) -> Footprint {
+        let data = &passed.data;
+        if data.address == 0 || matches!(parameter.passing, Passing::Value | Passing::Loop | Passing::Reduction) {
+            return Footprint::default();
+        }
+        match self.check(site, "reaching an argument", self.place(data.address)) {
+            Some(place) => Footprint::new(parameter, data, &passed.lower, place),
+            // An empty section may start anywhere.
+            None if data.len() == 0 => Footprint { address: data.address, ..Footprint::default() },
+            None => self.fail(
+                site,
+                format!("the data for `{}` is not in device memory; is a subscript out of bounds?", parameter.name),
+            ),
+        }
+    }
+
+    fn pack_parameters(
+        &self,
+        kernel: &Kernel,
+        passed: &[Passed],
+        footprints: &[Footprint],
+        loops: &[Trips],
+        scratch: Scratch,
+        blocks: usize,
+    ) -> Packed {
+        let reachable = |address| self.device().kernel_address(address) as i64;
+        let (mut packed, mut loops, mut reductions) = (Packed::default(), loops.iter(), 0..);
+        for ((parameter, passed), footprint) in kernel.parameters.iter().zip(passed).zip(footprints) {
+            match parameter.passing {
+                // An absent or unallocated scalar that a kernel loop names has no bytes.
+                Passing::Value => packed
+                    .push(words(&passed.value).chain(std::iter::repeat(0)).take(parameter.element_bytes.div_ceil(8))),
+                Passing::Scalar | Passing::Sequence => packed.push([reachable(footprint.address)]),
+                Passing::Loop => {
+                    packed.push(loops.next().into_iter().flat_map(|trips| [trips.first, trips.step, trips.count]))
+                }
+                Passing::Reduction => {
+                    let index = reductions.next().unwrap_or_default();
+                    let partials = scratch.device + SLOT * (MOST_REDUCTIONS + index * blocks);
+                    let addresses = [partials, scratch.device + SLOT * index, scratch.results + SLOT * index];
+                    packed.push(addresses.map(reachable).into_iter().chain(words(&passed.value)));
+                }
+                Passing::Array { rank, .. } => {
+                    // An array that is absent or not allocated has no elements.
+                    let dims = || {
+                        (0..rank).map(|dim| {
+                            passed
+                                .data
+                                .dims
+                                .get(dim)
+                                .copied()
+                                .filter(|_| passed.data.address != 0)
+                                .unwrap_or(Dim { extent: 0, stride: 0 })
+                        })
+                    };
+                    let lower = (0..rank).map(|dim| passed.lower.get(dim).copied().unwrap_or(1));
+                    let strides = dims().map(|dim| (dim.stride / parameter.element_bytes as isize) as i64);
+                    packed.push([reachable(footprint.address)]);
+                    packed.push(lower.chain(dims().map(|dim| dim.extent as i64)).chain(strides));
+                }
+            }
+        }
+        packed
+    }
+
+    fn scratch(&self, reductions: usize, blocks: usize) -> Result<Scratch, Refusal> {
+        if reductions > MOST_REDUCTIONS {
+            return Err(Refusal(Error::INVALID_VALUE, format!("it has more than {MOST_REDUCTIONS} reductions")));
+        }
+        let (device, needed) = (self.device(), SLOT * (MOST_REDUCTIONS + reductions * blocks));
+        let mut scratch = SCRATCH.with_borrow(|all| all.get(&self.current_device()).copied().unwrap_or_default());
+        if scratch.device_bytes < needed {
+            match scratch.device {
+                0 => scratch.results = device.allocate_pinned(SLOT * MOST_REDUCTIONS)?,
+                old => device.free(old, scratch.device_bytes),
+            }
+            (scratch.device, scratch.device_bytes) = (device.allocate(needed)?, needed);
+            device.fill(scratch.device, &[0], SLOT * MOST_REDUCTIONS)?;
+            device.finish_stream(0, true)?;
+            SCRATCH.with_borrow_mut(|all| all.insert(self.current_device(), scratch));
+        }
+        Ok(scratch)
+    }
+}

@@ -1,0 +1,44 @@
+//! What a compiled program calls, on a GPU or on the CPU device.
+//!
+//! A program is a shared library whose calls reach [`entries`] through a table that [`run`] fills.
+
+mod copy;
+mod data;
+mod device;
+mod entries;
+mod error;
+mod faults;
+mod launch;
+mod memory;
+pub mod report;
+mod runner;
+mod state;
+pub mod support;
+mod timing;
+
+use std::path::PathBuf;
+
+use cufo_compiler::Manifest;
+use serde::{Deserialize, Serialize};
+
+pub use device::gpu::probe_gpus;
+pub use runner::run;
+
+/// A built program and the device to run it on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunSpec {
+    /// The host program, as a shared library.
+    pub program: PathBuf,
+    pub manifest: Manifest,
+    pub device: DeviceSpec,
+    /// The command line, beginning with the program's name.
+    pub args: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum DeviceSpec {
+    /// Every GPU that the process can see. `image` is a cubin for them, or PTX for an older target.
+    Gpu { image: PathBuf },
+    /// Emulated devices. `library` is built from [`support::emulator_files`].
+    Cpu { library: PathBuf, count: usize, sm: u32, memory_bytes: u64 },
+}

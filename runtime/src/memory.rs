@@ -1,0 +1,164 @@
+//! The program's device and pinned allocations, by address.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use cufo_compiler::manifest::Storage;
+use parking_lot::{Mutex, RwLock};
+
+use crate::device::Rows;
+use crate::error::{Error, Result};
+use crate::state::Runtime;
+
+/// Every allocation starts at a multiple of this, which most of `malloc`'s do not.
+const ALIGNMENT: usize = 256;
+
+#[derive(Default)]
+pub struct Memory {
+    allocations: RwLock<BTreeMap<usize, Allocation>>,
+    /// The address that the program has for each global of fixed size.
+    globals: RwLock<BTreeMap<usize, usize>>,
+}
+
+#[derive(Clone)]
+struct Allocation {
+    bytes: usize,
+    kind: Kind,
+}
+
+#[derive(Clone)]
+enum Kind {
+    /// On the device with this index.
+    Device(usize),
+    Pinned(usize),
+    Static(Arc<Static>),
+}
+
+/// Data that lives as long as the program, with a copy on each device that uses it.
+/// The program holds an address that is only reserved, and stands for the current device's copy.
+struct Static {
+    global: Option<usize>,
+    initial: Mutex<Vec<u8>>,
+    copies: Mutex<BTreeMap<usize, usize>>,
+}
+
+/// Where the data at a device address really is.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub device: usize,
+    pub address: usize,
+    /// The bounds of the allocation that it lies in.
+    pub start: usize,
+    pub end: usize,
+}
+
+impl Runtime {
+    fn register(&self, address: usize, bytes: usize, kind: Kind) -> usize {
+        self.memory.allocations.write().insert(address, Allocation { bytes, kind });
+        address
+    }
+
+    pub fn allocate(&self, bytes: usize) -> Result<usize> {
+        Ok(self.register(self.device().allocate(bytes.max(1))?, bytes, Kind::Device(self.current_device())))
+    }
+
+    pub fn allocate_pinned(&self, bytes: usize) -> Result<usize> {
+        Ok(self.register(self.device().allocate_pinned(bytes.max(1))?, bytes, Kind::Pinned(self.current_device())))
+    }
+
+    pub fn allocate_static(&self, bytes: usize, global: Option<usize>) -> Result<usize> {
+        let address = crate::faults::reserve(bytes + 1).ok_or(Error::OUT_OF_MEMORY)?;
+        self.memory.globals.write().extend(global.map(|global| (global, address)));
+        Ok(self.register(
+            address,
+            bytes,
+            Kind::Static(Arc::new(Static { global, initial: Mutex::default(), copies: Mutex::default() })),
+        ))
+    }
+
+    pub fn global_address(&self, global: usize) -> usize {
+        self.memory.globals.read().get(&global).copied().unwrap_or(0)
+    }
+
+    /// Sets what each device's copy of static data starts with: all its bytes, or one element's.
+    pub fn set_initial(&self, address: usize, bytes: Vec<u8>) {
+        if let Some((_, Allocation { kind: Kind::Static(data), .. })) = self.memory.find(address) {
+            *data.initial.lock() = bytes;
+        }
+    }
+
+    /// The size of the allocation that starts at `address`, and whether it is host memory.
+    pub fn allocation_at(&self, address: usize) -> Option<(usize, bool)> {
+        let allocations = address.is_multiple_of(ALIGNMENT).then(|| self.memory.allocations.read())?;
+        allocations.get(&address).map(|allocation| (allocation.bytes, matches!(allocation.kind, Kind::Pinned(_))))
+    }
+
+    /// Frees the allocation that starts at `address`, and says whether there was one.
+    pub fn free(&self, address: usize) -> bool {
+        let Some(Allocation { bytes, kind }) =
+            self.allocation_at(address).and_then(|_| self.memory.allocations.write().remove(&address))
+        else {
+            return false;
+        };
+        match kind {
+            Kind::Device(device) => self.devices[device].free(address, bytes),
+            Kind::Pinned(device) => self.devices[device].free_pinned(address),
+            Kind::Static(_) => {}
+        }
+        true
+    }
+
+    /// `None` for host memory.
+    pub fn place(&self, address: usize) -> Result<Option<Place>> {
+        let Some((start, Allocation { bytes, kind })) = self.memory.find(address) else { return Ok(None) };
+        let (device, real) = match kind {
+            Kind::Pinned(_) => return Ok(None),
+            Kind::Device(device) => (device, start),
+            Kind::Static(data) => (self.current_device(), self.static_copy(&data, bytes)?),
+        };
+        Ok(Some(Place { device, address: real + (address - start), start: real, end: real + bytes }))
+    }
+
+    fn static_copy(&self, data: &Static, bytes: usize) -> Result<usize> {
+        let (mut copies, device) = (data.copies.lock(), self.device());
+        if let Some(&address) = copies.get(&self.current_device()) {
+            return Ok(address);
+        }
+        let address =
+            match data.global.filter(|&global| matches!(self.manifest.globals[global].storage, Storage::Constant(_))) {
+                Some(global) => device.constant(global, bytes)?,
+                None => device.allocate(bytes.max(1))?,
+            };
+        match &data.initial.lock()[..] {
+            // Programs count on static data starting at zero, as it does on the host.
+            [] => device.fill(address, &[0], bytes)?,
+            all if all.len() >= bytes => {
+                device.copy(Rows::linear((address, true), (all.as_ptr() as usize, false), bytes), None)?
+            }
+            element => device.fill(address, element, bytes / element.len())?,
+        }
+        // The first use may be on a stream that does not wait for the default one.
+        device.finish_stream(0, true)?;
+        copies.insert(self.current_device(), address);
+        Ok(address)
+    }
+}
+
+impl Memory {
+    fn find(&self, address: usize) -> Option<(usize, Allocation)> {
+        containing(&self.allocations.read(), address).map(|(start, allocation)| (start, allocation.clone()))
+    }
+
+    /// Whether an address is device data. It neither waits nor allocates, so a signal handler may ask.
+    pub fn is_device_address(&self, address: usize) -> bool {
+        let on_device = |allocations: &BTreeMap<_, _>| {
+            containing(allocations, address).is_some_and(|(_, found)| !matches!(found.kind, Kind::Pinned(_)))
+        };
+        self.allocations.try_read().is_some_and(|allocations| on_device(&allocations))
+    }
+}
+
+fn containing(allocations: &BTreeMap<usize, Allocation>, address: usize) -> Option<(usize, &Allocation)> {
+    let (&start, allocation) = allocations.range(..=address).next_back()?;
+    (address < start + allocation.bytes.max(1)).then_some((start, allocation))
+}

@@ -1,0 +1,222 @@
+//! The one runtime of a process, and how it reports what goes wrong.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use cufo_compiler::{Code, Diagnostic, Manifest, Severity};
+use parking_lot::Mutex;
+
+use crate::device::Device;
+use crate::error::{Error, Result};
+use crate::memory::Memory;
+use crate::report::Report;
+use crate::timing::Timings;
+
+static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+
+thread_local! {
+    static CURRENT_DEVICE: Cell<usize> = const { Cell::new(0) };
+    static LAST_ERROR: Cell<Option<Error>> = const { Cell::new(None) };
+}
+
+/// Streams or events, under numbers that are never used twice. Each is a device's index and its handle.
+#[derive(Default)]
+pub struct Handles(Mutex<(i64, BTreeMap<i64, (usize, usize)>)>);
+
+pub struct Runtime {
+    pub manifest: Arc<Manifest>,
+    pub devices: Vec<Box<dyn Device>>,
+    /// By global: the program's procedure that makes it exist or passes it to a launch.
+    pub accessors: Vec<extern "C" fn()>,
+    pub memory: Memory,
+    pub timings: Mutex<Timings>,
+    pub streams: Handles,
+    pub events: Handles,
+    pub reports: Mutex<File>,
+    /// By site: why a launch failed, until the program asks for the error.
+    refused_launches: Mutex<BTreeMap<usize, String>>,
+    /// Whether the program has been given the error of a kernel that faulted.
+    fault_seen: AtomicBool,
+    failed: AtomicBool,
+}
+
+/// The runtime, which exists before any code of the program runs.
+pub fn runtime() -> &'static Runtime {
+    RUNTIME.get().expect("the runner installs the runtime first")
+}
+
+impl Handles {
+    pub fn add(&self, device: usize, handle: usize) -> i64 {
+        let (last, handles) = &mut *self.0.lock();
+        *last += 1;
+        handles.insert(*last, (device, handle));
+        *last
+    }
+
+    pub fn get(&self, number: i64) -> Result<(usize, usize)> {
+        self.0.lock().1.get(&number).copied().ok_or(Error::INVALID_HANDLE)
+    }
+
+    pub fn remove(&self, number: i64) -> Result<(usize, usize)> {
+        self.0.lock().1.remove(&number).ok_or(Error::INVALID_HANDLE)
+    }
+}
+
+impl Report {
+    pub(crate) fn line(&self) -> Vec<u8> {
+        let mut line = serde_json::to_vec(self).expect("reports are plain data");
+        line.push(b'\n');
+        line
+    }
+
+    /// If nobody listens any more, there is nobody to tell of that either.
+    pub(crate) fn send(&self, reports: &mut File) {
+        let _ = reports.write_all(&self.line());
+    }
+}
+
+impl Runtime {
+    pub fn install(
+        manifest: Arc<Manifest>,
+        devices: Vec<Box<dyn Device>>,
+        accessors: Vec<extern "C" fn()>,
+        reports: File,
+    ) -> &'static Self {
+        RUNTIME.get_or_init(|| Self {
+            manifest,
+            devices,
+            accessors,
+            memory: Memory::default(),
+            timings: Mutex::default(),
+            streams: Handles::default(),
+            events: Handles::default(),
+            reports: Mutex::new(reports),
+            refused_launches: Mutex::default(),
+            fault_seen: AtomicBool::new(false),
+            failed: AtomicBool::new(false),
+        })
+    }
+
+    /// The index of the calling thread's device.
+    pub fn current_device(&self) -> usize {
+        CURRENT_DEVICE.get()
+    }
+
+    pub fn device(&self) -> &dyn Device {
+        &*self.devices[self.current_device()]
+    }
+
+    pub fn select_device(&self, index: usize) -> Result<()> {
+        self.devices.get(index).ok_or(Error::INVALID_DEVICE)?.open()?;
+        CURRENT_DEVICE.set(index);
+        Ok(())
+    }
+
+    /// The device of a stream, and its own handle for it.
+    pub fn stream(&self, number: i64) -> Result<(usize, usize)> {
+        if number == 0 { Ok((self.current_device(), 0)) } else { self.streams.get(number) }
+    }
+
+    pub fn report(&self, report: &Report) {
+        report.send(&mut self.reports.lock());
+    }
+
+    fn diagnostic(&self, severity: Severity, site: usize, message: String) -> Diagnostic {
+        Diagnostic::new(severity, Code::Runtime, message).at(self.manifest.sites[site].location.clone())
+    }
+
+    /// The code that an API call returns, which is also kept for `cudaGetLastError`.
+    pub fn status(&self, result: Result<()>) -> i32 {
+        let Err(error) = result else { return 0 };
+        if error != Error::NOT_READY {
+            LAST_ERROR.set(Some(error));
+        }
+        self.fault_seen.fetch_or(error.is_kernel_fault(), Ordering::Relaxed);
+        error.0
+    }
+
+    /// A kernel's fault stays, even when `clear` is asked for.
+    pub fn last_error(&self, clear: bool) -> i32 {
+        let Some(error) = LAST_ERROR.get() else { return 0 };
+        self.refused_launches.lock().clear();
+        self.fault_seen.fetch_or(error.is_kernel_fault(), Ordering::Relaxed);
+        if clear && !error.is_kernel_fault() {
+            LAST_ERROR.set(None);
+        }
+        error.0
+    }
+
+    /// As in CUDA the program goes on, but it is warned at its end if it never asks.
+    pub fn refuse_launch(&self, site: usize, error: Error, reason: String) {
+        LAST_ERROR.set(Some(error));
+        if !error.is_kernel_fault() {
+            self.refused_launches.lock().entry(site).or_insert(reason);
+        }
+    }
+
+    /// Ends the program with an error at one of its statements.
+    pub fn fail(&self, site: usize, message: impl Into<String>) -> ! {
+        self.abort(self.diagnostic(Severity::Error, site, message.into()))
+    }
+
+    pub fn abort(&self, diagnostic: Diagnostic) -> ! {
+        self.failed.store(true, Ordering::Relaxed);
+        self.report(&Report::Diagnostic(diagnostic));
+        // `exit` lets the Fortran library flush its files.
+        std::process::exit(1)
+    }
+
+    /// The value of something that a statement cannot do without.
+    pub fn check<T>(&self, site: usize, what: &str, result: Result<T>) -> T {
+        result.unwrap_or_else(|error| match error.is_kernel_fault() {
+            true => self.abort(self.fault(Severity::Error, error)),
+            false => self.fail(site, format!("{what} failed: {error}")),
+        })
+    }
+
+    /// Kernels run behind the host, so a fault shows only later: name the launches that it can be from.
+    fn fault(&self, severity: Severity, error: Error) -> Diagnostic {
+        let suspects = self.timings.lock().unfinished();
+        let name = |&(kernel, _): &(usize, usize)| &self.manifest.kernels[kernel].name;
+        match &suspects[..] {
+            [] => Diagnostic::new(severity, Code::Runtime, format!("a kernel failed: {error}")),
+            [only] => self.diagnostic(severity, only.1, format!("the kernel `{}` failed: {error}", name(only))),
+            [first, others @ ..] => {
+                let place = |suspect: &(usize, usize)| {
+                    let location = &self.manifest.sites[suspect.1].location;
+                    format!("`{}` at {}:{}", name(suspect), location.file, location.line)
+                };
+                let others = others.iter().map(place).collect::<Vec<_>>().join(", ");
+                let message = format!("the kernel `{}`, or one launched after it, failed: {error}", name(first));
+                self.diagnostic(severity, first.1, message).with_hint(format!("the later ones are {others}"))
+            }
+        }
+    }
+
+    /// Waits for the devices and says what is left to say. Returns whether a fault must change the exit status.
+    pub fn finish(&self) -> bool {
+        let fault = self
+            .devices
+            .iter()
+            .find_map(|device| device.synchronize().err())
+            .filter(|_| !self.failed.load(Ordering::Relaxed));
+        for (site, reason) in std::mem::take(&mut *self.refused_launches.lock()) {
+            let warning = self.diagnostic(Severity::Warning, site, format!("this launch did not run: {reason}"));
+            self.report(&Report::Diagnostic(
+                warning.with_hint("`cudaGetLastError()` after a launch tells whether it started"),
+            ));
+        }
+        let unseen = !self.fault_seen.load(Ordering::Relaxed);
+        if let Some(error) = fault {
+            self.report(&Report::Diagnostic(
+                self.fault(if unseen { Severity::Error } else { Severity::Warning }, error),
+            ));
+        }
+        self.send_timings();
+        fault.is_some() && unseen
+    }
+}

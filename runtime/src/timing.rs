@@ -1,0 +1,114 @@
+//! Counts and times launches and transfers.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use crate::device::{Device, Entry, Event, Geometry, Stream, nanoseconds};
+use crate::error::Result;
+use crate::report::{self, Direction, LaunchTiming, Report, TransferTiming};
+use crate::state::Runtime;
+
+/// With this many launches untimed, a new one first looks for those that have finished.
+const MOST_PENDING: usize = 1024;
+
+#[derive(Default)]
+pub struct Timings {
+    /// By kernel and site.
+    launches: BTreeMap<(usize, usize), LaunchTiming>,
+    transfers: BTreeMap<(usize, Direction), TransferTiming>,
+    /// Launches whose events have not been read yet, oldest first.
+    pending: VecDeque<Pending>,
+    /// Pairs of events to use again, by device.
+    spare: BTreeMap<usize, Vec<[Event; 2]>>,
+    changed: bool,
+}
+
+struct Pending {
+    key: (usize, usize),
+    device: usize,
+    events: [Event; 2],
+}
+
+impl Timings {
+    pub fn transferred(&mut self, site: usize, direction: Direction, bytes: usize, time: Duration) {
+        let empty = TransferTiming { site, direction, transfers: 0, bytes: 0, total_ns: 0 };
+        let timing = self.transfers.entry((site, direction)).or_insert(empty);
+        timing.transfers += 1;
+        timing.bytes += bytes as u64;
+        timing.total_ns += nanoseconds(time);
+        self.changed = true;
+    }
+
+    /// The kernels and sites of the launches that are not known to have finished, oldest first.
+    pub fn unfinished(&self) -> Vec<(usize, usize)> {
+        let mut keys = Vec::new();
+        for pending in &self.pending {
+            keys.extend((!keys.contains(&pending.key)).then_some(pending.key));
+        }
+        keys
+    }
+
+    /// Reads the times of the launches that have finished.
+    fn collect(&mut self, devices: &[Box<dyn Device>]) {
+        while let Some(&Pending { key, device, events }) = self.pending.front() {
+            let Ok(seconds) = devices[device].elapsed(events[0], events[1]) else { return };
+            let (time, timing) = ((seconds * 1e9) as u64, self.launches.entry(key).or_default());
+            timing.min_ns = if timing.timed_launches == 0 { time } else { timing.min_ns.min(time) };
+            timing.max_ns = timing.max_ns.max(time);
+            timing.total_ns += time;
+            timing.timed_launches += 1;
+            self.spare.entry(device).or_default().push(events);
+            self.pending.pop_front();
+            self.changed = true;
+        }
+    }
+}
+
+impl Runtime {
+    /// Runs `launch` on the current device between two events.
+    pub fn time_launch(
+        &self,
+        site: usize,
+        entry: Entry,
+        geometry: Geometry,
+        stream: Stream,
+        launch: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let (index, device) = (self.current_device(), self.device());
+        let mut timings = self.timings.lock();
+        if timings.pending.len() >= MOST_PENDING {
+            timings.collect(&self.devices);
+        }
+        let spare = timings.spare.entry(index).or_default().pop();
+        drop(timings);
+        let events = spare.map_or_else(|| Ok([device.create_event(0)?, device.create_event(0)?]), Ok)?;
+        let launched = device
+            .record_event(events[0], stream)
+            .and_then(|()| launch())
+            .and_then(|()| device.record_event(events[1], stream));
+        let mut timings = self.timings.lock();
+        if launched.is_err() {
+            timings.spare.entry(index).or_default().push(events);
+            return launched;
+        }
+        let key = (entry.kernel, site);
+        let timing = timings.launches.entry(key).or_default();
+        (timing.kernel, timing.site, timing.grid, timing.block) = (entry.kernel, site, geometry.grid, geometry.block);
+        timing.launches += 1;
+        timing.general_launches += u64::from(entry.general);
+        timings.pending.push_back(Pending { key, device: index, events });
+        timings.changed = true;
+        Ok(())
+    }
+
+    /// Reports the totals, if they have changed.
+    pub fn send_timings(&self) {
+        let mut timings = self.timings.lock();
+        timings.collect(&self.devices);
+        if std::mem::take(&mut timings.changed) {
+            let (launches, transfers) =
+                (timings.launches.values().cloned().collect(), timings.transfers.values().cloned().collect());
+            self.report(&Report::Timings(report::Timings { launches, transfers }));
+        }
+    }
+}
