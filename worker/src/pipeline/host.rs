@@ -1,0 +1,103 @@
+//! Compiles and links the host code with gfortran.
+
+use std::{
+    collections::HashMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+use cufo_compiler::{Code, Diagnostic, GeneratedFile};
+use cufo_proto::v1::Stage;
+use cufo_runtime::support;
+use tempfile::TempDir;
+use tokio::{process::Command, sync::Mutex};
+
+use super::{Build, PROGRAM, Stop, our_bug};
+use crate::process::{ToolRun, run_tool};
+
+/// cufo's own Fortran modules, compiled once for each set of flags.
+#[derive(Default)]
+pub struct ModuleCache(Mutex<HashMap<Vec<String>, TempDir>>);
+
+fn object_name(file: &GeneratedFile) -> String {
+    format!("{}.o", file.name)
+}
+
+impl Build<'_> {
+    pub async fn host(&self) -> Result<(), Stop> {
+        let folder = self.folder("host")?;
+        let objects = self.record.stage(Stage::CompileHost, self.compile_all(&folder)).await?;
+        if self.translation.has_main {
+            self.record.stage(Stage::Link, self.link(&folder, &objects)).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives the objects to link.
+    async fn compile_all(&self, folder: &Path) -> Result<Vec<PathBuf>, Stop> {
+        let modules = self.modules().await?;
+        for file in &self.translation.host {
+            let run = self.compile(file, folder, &modules).await?;
+            self.judge(&run, self.translation.read_gfortran_log(&run.log), Code::Host, "gfortran").await?;
+        }
+        let ours = self.translation.modules.iter().map(|file| modules.join(object_name(file)));
+        Ok(self.translation.host.iter().map(|file| object_name(file).into()).chain(ours).collect())
+    }
+
+    /// The folder that has the objects and `.mod` files of cufo's own modules.
+    async fn modules(&self) -> Result<PathBuf, Stop> {
+        let mut cache = self.worker.modules.0.lock().await;
+        let flags = self.options.gfortran_flags();
+        if let Some(folder) = cache.get(&flags) {
+            return Ok(folder.path().into());
+        }
+        let folder = TempDir::with_prefix_in("modules-", self.worker.scratch.path())?;
+        for file in &self.translation.modules {
+            let run = self.compile(file, folder.path(), folder.path()).await?;
+            if !run.status.success() {
+                self.record.diagnose([our_bug("gfortran refused cufo's own modules", &run.log)]).await;
+                return Err(Stop::CompileError);
+            }
+        }
+        let path = folder.path().into();
+        cache.insert(flags, folder);
+        Ok(path)
+    }
+
+    /// gfortran looks for a module in `folder` first, so a user's wins over ours of the same name.
+    async fn compile(&self, file: &GeneratedFile, folder: &Path, modules: &Path) -> Result<ToolRun, Stop> {
+        fs::write(folder.join(&file.name), &file.text)?;
+        let mut gfortran = self.gfortran(folder)?;
+        gfortran.args(self.options.gfortran_flags()).arg("-I").arg(modules);
+        gfortran.args(["-c", &file.name, "-o", &object_name(file)]);
+        Ok(run_tool(gfortran).await.context("cannot start gfortran")?)
+    }
+
+    async fn link(&self, folder: &Path, objects: &[PathBuf]) -> Result<(), Stop> {
+        let entry_points = support::entry_points();
+        fs::write(folder.join(&entry_points.name), &entry_points.text)?;
+        let mut gfortran = self.gfortran(folder)?;
+        gfortran.args(objects).arg(&entry_points.name).args(support::LINK_FLAGS);
+        gfortran.arg("-o").arg(self.folders.program.join(PROGRAM));
+        let run = run_tool(gfortran).await.context("cannot start gfortran")?;
+        let diagnostics = if run.status.success() { Vec::new() } else { self.translation.read_linker_log(&run.log) };
+        self.judge(&run, diagnostics, Code::Link, "the linker").await
+    }
+
+    fn gfortran(&self, folder: &Path) -> Result<Command, Stop> {
+        let mut command = Command::new(self.worker.toolchain.gfortran()?);
+        command.current_dir(folder).env("TMPDIR", folder);
+        Ok(command)
+    }
+
+    /// Passes on what was read from a tool's log, or the log itself if that does not explain a failure.
+    async fn judge(&self, run: &ToolRun, diagnostics: Vec<Diagnostic>, code: Code, tool: &str) -> Result<(), Stop> {
+        let explained = self.record.diagnose(diagnostics).await;
+        if !run.status.success() && !explained {
+            let message = format!("{tool} failed ({})\n{}", run.status, run.log.trim_end());
+            self.record.diagnose([Diagnostic::error(code, message)]).await;
+        }
+        if run.status.success() && !explained { Ok(()) } else { Err(Stop::CompileError) }
+    }
+}

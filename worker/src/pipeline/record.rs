@@ -1,0 +1,141 @@
+//! Sends a job's events, and gathers from them the result that ends it.
+
+use std::{
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Instant,
+};
+
+use cufo_compiler::{Code, Diagnostic, Manifest, Severity, Translation};
+use cufo_proto::{
+    Bytes,
+    v1::{self, Artifact, ArtifactKind, Event, JobResult, Kernel, Stage, StageTime, StoredFile, event::Kind},
+};
+use cufo_runtime::report::Timings;
+use prost::Message;
+use sha2::{Digest, Sha256};
+use tokio::sync::mpsc;
+use tracing::Instrument;
+
+use crate::{Finished, wire};
+
+/// For all of a job's diagnostics together, so that its result fits in a message.
+const MAX_DIAGNOSTIC_BYTES: usize = 1 << 20;
+
+pub struct Record {
+    events: mpsc::Sender<Event>,
+    gathered: Mutex<Gathered>,
+}
+
+#[derive(Default)]
+struct Gathered {
+    result: JobResult,
+    artifacts: Vec<Bytes>,
+    diagnostic_bytes: usize,
+}
+
+impl Record {
+    pub fn new(events: mpsc::Sender<Event>) -> Self {
+        Self { events, gathered: Mutex::default() }
+    }
+
+    fn gathered(&self) -> MutexGuard<'_, Gathered> {
+        self.gathered.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn update(&self, change: impl FnOnce(&mut JobResult)) {
+        change(&mut self.gathered().result);
+    }
+
+    pub async fn send(&self, kind: Kind) {
+        // A receiver that has gone is about to drop the job too.
+        self.events.send(kind.into()).await.ok();
+    }
+
+    /// Does `work` as a stage: with its events, its span and its time.
+    pub async fn stage<T>(&self, stage: Stage, work: impl Future<Output = T>) -> T {
+        self.send(Kind::StageStarted(stage.into())).await;
+        let name = stage.as_str_name().trim_start_matches("STAGE_").to_lowercase();
+        let began = Instant::now();
+        let outcome = work.instrument(tracing::info_span!("stage", otel.name = name)).await;
+        let time = StageTime { stage: stage.into(), seconds: began.elapsed().as_secs_f64() };
+        self.update(|result| result.stages.push(time));
+        self.send(Kind::StageFinished(time)).await;
+        outcome
+    }
+
+    /// Tells whether any of them is an error.
+    pub async fn diagnose(&self, diagnostics: impl IntoIterator<Item = Diagnostic>) -> bool {
+        let mut has_error = false;
+        for diagnostic in diagnostics {
+            has_error |= diagnostic.severity == Severity::Error;
+            let admitted = self.gathered().admit(wire::diagnostic(diagnostic));
+            if let Some(diagnostic) = admitted {
+                self.send(Kind::Diagnostic(diagnostic)).await;
+            }
+        }
+        has_error
+    }
+
+    pub fn keep(&self, name: String, kind: ArtifactKind, target: u32, contents: impl Into<Bytes>) {
+        let contents = contents.into();
+        let file = StoredFile { digest: hex::encode(Sha256::digest(&contents)), size_bytes: contents.len() as u64 };
+        let mut gathered = self.gathered();
+        gathered.result.artifacts.push(Artifact { name, kind: kind.into(), target, file: Some(file) });
+        gathered.artifacts.push(contents);
+    }
+
+    /// Keeps the generated sources, and lists the kernels in the manifest's order.
+    pub fn keep_translation(&self, translation: &Translation) {
+        let device = [(&translation.cuda, ArtifactKind::Cuda), (&translation.header, ArtifactKind::CudaHeader)];
+        let host = translation.host.iter().map(|file| (file, ArtifactKind::HostFortran));
+        for (file, kind) in device.into_iter().chain(host) {
+            self.keep(file.name.clone(), kind, 0, file.text.clone());
+        }
+        let kernels = translation.manifest.kernels.iter().map(|kernel| Kernel {
+            name: kernel.name.clone(),
+            location: Some(wire::place(&kernel.location)),
+            ..Kernel::default()
+        });
+        self.update(|result| result.kernels = kernels.collect());
+    }
+
+    /// Takes the program's latest totals, unless they do not fit its manifest.
+    pub async fn time(&self, timings: &Timings, manifest: &Manifest) {
+        let Some(sites) = wire::timings(timings, manifest) else { return };
+        self.update(|result| {
+            result.timings = Some(sites.clone());
+            for (index, kernel) in result.kernels.iter_mut().enumerate() {
+                let own = || timings.launches.iter().filter(|site| site.kernel == index);
+                let timed = || own().filter(|site| site.timed_launches > 0);
+                kernel.launches = own().map(|site| site.launches).fold(0, u64::saturating_add);
+                kernel.general_launches = own().map(|site| site.general_launches).fold(0, u64::saturating_add);
+                kernel.total_seconds = wire::seconds(timed().map(|site| site.total_ns).fold(0, u64::saturating_add));
+                kernel.min_seconds = wire::seconds(timed().map(|site| site.min_ns).min().unwrap_or(0));
+                kernel.max_seconds = wire::seconds(timed().map(|site| site.max_ns).max().unwrap_or(0));
+            }
+        });
+        self.send(Kind::Timings(sites)).await;
+    }
+
+    pub fn finish(self, JobResult { outcome, exit_status, message, .. }: JobResult) -> Finished {
+        let Gathered { result, artifacts, .. } = std::mem::take(&mut *self.gathered());
+        Finished { result: JobResult { outcome, exit_status, message: wire::clip(message), ..result }, artifacts }
+    }
+}
+
+impl Gathered {
+    /// What to show for a diagnostic: itself, a note in place of the first that is too many, then nothing.
+    fn admit(&mut self, mut diagnostic: v1::Diagnostic) -> Option<v1::Diagnostic> {
+        if self.diagnostic_bytes > MAX_DIAGNOSTIC_BYTES {
+            return None;
+        }
+        self.diagnostic_bytes += diagnostic.encoded_len();
+        if self.diagnostic_bytes > MAX_DIAGNOSTIC_BYTES {
+            let note =
+                Diagnostic::new(Severity::Note, Code::Input, "there are too many messages; the rest are left out");
+            diagnostic = wire::diagnostic(note);
+        }
+        self.result.diagnostics.push(diagnostic.clone());
+        Some(diagnostic)
+    }
+}

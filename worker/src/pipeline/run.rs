@@ -1,0 +1,149 @@
+//! Runs a built program in the sandbox, and works out how it ended.
+
+use std::{
+    env, fs, io,
+    os::{
+        fd::OwnedFd,
+        unix::{fs::fchown, process::ExitStatusExt},
+    },
+    path::Path,
+    process::{ExitStatus, Stdio},
+};
+
+use anyhow::Context;
+use command_fds::{CommandFdExt, FdMapping};
+use cufo_compiler::Manifest;
+use cufo_proto::v1::{JobResult, JobSpec, Stream};
+use cufo_runtime::{DeviceSpec, RunSpec};
+use itertools::Itertools;
+use nix::sys::signal::Signal;
+use tokio::net::unix::pipe::Receiver;
+
+use super::{EMULATOR, PROGRAM, Plan, Record, Stop, image_name, streams::Streams};
+use crate::{
+    Job,
+    process::Owned,
+    sandbox::{
+        Folders, Sandbox,
+        runner::{self, Orders},
+    },
+};
+
+const CPU_DEVICE_MEMORY_BYTES: u64 = 8 << 30;
+/// Threads count too.
+const MAX_PROCESSES: u64 = 4096;
+const ORDERS: &str = "orders.json";
+const VISIBLE_GPUS: &str = "CUDA_VISIBLE_DEVICES";
+
+pub struct Run<'a> {
+    pub sandbox: &'a Sandbox,
+    pub plan: &'a Plan,
+    pub manifest: &'a Manifest,
+    pub folders: &'a Folders,
+    pub record: &'a Record,
+}
+
+impl Run<'_> {
+    pub async fn execute(self, job: Job) -> Result<JobResult, Stop> {
+        let orders = serde_json::to_vec(&self.orders(&job.spec)).context("cannot describe the run")?;
+        fs::write(self.folders.program.join(ORDERS), orders)?;
+        let [(stdout, their_stdout), (stderr, their_stderr), (reports, their_reports), (signal, their_signal)] =
+            [self.pipe()?, self.pipe()?, self.pipe()?, self.pipe()?];
+        let mut command = self.sandbox.command(self.folders, self.plan.image.is_some())?;
+        command.arg(runner::SUBCOMMAND).arg(self.sandbox.path_inside(self.folders, ORDERS));
+        command.stdin(job.standard_input.map_or(Stdio::null(), Stdio::from)).stdout(their_stdout).stderr(their_stderr);
+        let mappings = [(their_reports, runner::REPORTS_FD), (their_signal, runner::SIGNAL_FD)];
+        let mappings = mappings.map(|(parent_fd, child_fd)| FdMapping { parent_fd, child_fd });
+        command.fd_mappings(mappings.into()).context("cannot pass the pipes")?;
+        let mut child = Owned::spawn(command, Signal::SIGKILL).context("cannot start the program")?;
+
+        let streams = Streams::new(self.record, job.max_output_bytes);
+        let supervise = async {
+            let time_limit = async {
+                let Some(limit) = job.time_limit else { return std::future::pending().await };
+                tokio::time::sleep(limit).await;
+                let whose = if job.spec.time_limit_seconds().is_some() { "its" } else { "the service's default" };
+                JobResult::timed_out(format!("the program reached {whose} time limit of {} s", limit.as_secs_f64()))
+            };
+            let stopped = tokio::select! {
+                _ = child.wait() => None,
+                timed_out = time_limit => Some(timed_out),
+                () = streams.overflowed.cancelled() => None,
+            };
+            child.kill();
+            let status = child.wait().await;
+            streams.ended.cancel();
+            (stopped, status)
+        };
+        let ((stopped, status), (), (), start, signal) = tokio::join!(
+            supervise,
+            streams.forward(stdout, Stream::StandardOutput),
+            streams.forward(stderr, Stream::StandardError),
+            streams.read_reports(reports, self.manifest),
+            streams.read_signal(signal),
+        );
+
+        if let Some(limit) = job.max_output_bytes.filter(|_| streams.overflowed.is_cancelled()) {
+            return Err(Stop::Aborted(format!("the program wrote more than the service's limit of {limit} bytes")));
+        }
+        match (stopped, start) {
+            (Some(stopped), _) => Ok(stopped),
+            (None, Some(Ok(()))) => Ok(ending(status?, signal)),
+            (None, Some(Err(reason))) => Err(Stop::Aborted(reason)),
+            (None, None) => Err(Stop::Aborted(format!("the runner ended before the program began ({})", status?))),
+        }
+    }
+
+    fn orders(&self, spec: &JobSpec) -> Orders {
+        let inside = |name| self.sandbox.path_inside(self.folders, name);
+        let run = spec.run.clone().unwrap_or_default();
+        let mut environment = run.environment.into_iter().collect_vec();
+        let device = if let Some(kind) = self.plan.image {
+            environment.extend(gpu_variables(spec.device_count()));
+            DeviceSpec::Gpu { image: inside(image_name(kind)) }
+        } else {
+            let (count, sm) = (spec.device_count(), self.plan.main_target);
+            DeviceSpec::Cpu { library: inside(EMULATOR), count, sm, memory_bytes: CPU_DEVICE_MEMORY_BYTES }
+        };
+        let name = Path::new(&spec.sources[0].name).file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let args = [name].into_iter().chain(run.arguments).collect();
+        Orders {
+            spec: RunSpec { program: inside(PROGRAM), manifest: self.manifest.clone(), device, args },
+            environment,
+            // Outside a user namespace the limit would count all of the user's processes.
+            max_processes: self.sandbox.isolates().then_some(MAX_PROCESSES),
+        }
+    }
+
+    /// Our end, and the program's.
+    fn pipe(&self) -> io::Result<(Receiver, OwnedFd)> {
+        let (reader, writer) = io::pipe()?;
+        // Lets a program open `/dev/stdout` by name. Where the kernel refuses, only that is lost.
+        fchown(&writer, self.sandbox.user(), self.sandbox.user()).ok();
+        Ok((Receiver::from_owned_fd(reader.into())?, writer.into()))
+    }
+}
+
+/// Shows the program the first `count` of the GPUs that the worker sees, numbered the same way.
+fn gpu_variables(count: usize) -> impl Iterator<Item = (String, String)> {
+    let visible = match env::var(VISIBLE_GPUS) {
+        Ok(granted) => granted.split(',').take(count).join(","),
+        Err(_) => (0..count).join(","),
+    };
+    let order = env::var("CUDA_DEVICE_ORDER").unwrap_or_else(|_| "FASTEST_FIRST".into());
+    [(VISIBLE_GPUS.into(), visible), ("CUDA_DEVICE_ORDER".into(), order)].into_iter()
+}
+
+fn ending(status: ExitStatus, reported_signal: Option<i32>) -> JobResult {
+    let Some(number) = reported_signal.or(status.signal()) else {
+        return JobResult::exited(status.code().unwrap_or_default());
+    };
+    let name = match Signal::try_from(number) {
+        Ok(Signal::SIGSEGV) => "SIGSEGV, an invalid memory access".into(),
+        Ok(Signal::SIGFPE) => "SIGFPE, an arithmetic fault such as an integer division by zero".into(),
+        Ok(Signal::SIGKILL) => "SIGKILL, which the kernel sends when memory runs out".into(),
+        Ok(signal) => signal.to_string(),
+        Err(_) => format!("signal {number}"),
+    };
+    JobResult::signaled(number, format!("the program was ended by {name}"))
+}

@@ -1,0 +1,97 @@
+//! Child processes that never outlive their owner.
+
+use std::{
+    io,
+    process::{ExitStatus, Stdio},
+};
+
+use nix::{
+    sys::{
+        prctl::set_pdeathsig,
+        signal::{Signal, kill, killpg},
+    },
+    unistd::{Pid, getpid, getppid, setsid},
+};
+use tokio::{
+    io::AsyncReadExt,
+    process::{Child, Command},
+};
+
+/// The user and group `nobody`, for what must not run as root.
+pub const NOBODY: u32 = 65534;
+
+/// A child in a session of its own, out of reach of the terminal and its Ctrl-C.
+/// Dropping it kills the child and the rest of its process group.
+pub struct Owned {
+    child: Child,
+    id: Pid,
+}
+
+impl Owned {
+    /// The child gets `if_orphaned` when this process dies. Linux ties that to the spawning thread,
+    /// so call this from a task, never from `spawn_blocking`.
+    #[allow(unsafe_code)]
+    pub fn spawn(mut command: Command, if_orphaned: Signal) -> io::Result<Self> {
+        let parent = getpid();
+        let detach = move || {
+            setsid()?;
+            set_pdeathsig(if_orphaned)?;
+            if getppid() == parent { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
+        };
+        // SAFETY: between fork and exec the closure makes three system calls and allocates nothing.
+        let child = unsafe { command.pre_exec(detach) }.spawn()?;
+        let id = Pid::from_raw(child.id().expect("the child has not been waited for") as i32);
+        Ok(Self { child, id })
+    }
+
+    pub fn id(&self) -> Pid {
+        self.id
+    }
+
+    /// Waits for the child, then kills whatever it left in its group.
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        let was_running = self.child.id().is_some();
+        let status = self.child.wait().await?;
+        if was_running {
+            killpg(self.id, Signal::SIGKILL).ok();
+        }
+        Ok(status)
+    }
+
+    /// Signals the child alone, unless it has been waited for and its id may be another's.
+    pub fn signal(&self, signal: Signal) {
+        if self.child.id().is_some() {
+            kill(self.id, signal).ok();
+        }
+    }
+
+    pub fn kill(&self) {
+        if self.child.id().is_some() {
+            killpg(self.id, Signal::SIGKILL).ok();
+        }
+    }
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+/// How a tool ended.
+pub struct ToolRun {
+    pub status: ExitStatus,
+    /// The start of its standard error, in English.
+    pub log: String,
+}
+
+pub async fn run_tool(mut command: Command) -> io::Result<ToolRun> {
+    const MAX_LOG_BYTES: u64 = 1 << 20;
+    command.env("LC_ALL", "C").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+    let mut tool = Owned::spawn(command, Signal::SIGKILL)?;
+    let mut stderr = tool.child.stderr.take().expect("standard error is piped");
+    let mut log = Vec::new();
+    (&mut stderr).take(MAX_LOG_BYTES).read_to_end(&mut log).await?;
+    tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await?;
+    Ok(ToolRun { status: tool.wait().await?, log: String::from_utf8_lossy(&log).into_owned() })
+}

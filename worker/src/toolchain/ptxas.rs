@@ -1,0 +1,98 @@
+//! Reads what `ptxas -v` says about each entry point.
+
+use std::collections::HashMap;
+
+use cufo_proto::v1::KernelResources;
+
+/// The resources of each entry point, by its symbol. The caller knows the target and the form.
+pub fn read_log(log: &str) -> HashMap<String, KernelResources> {
+    let mut functions: HashMap<String, KernelResources> = HashMap::new();
+    // The frame's line follows the function's name. The `Used` line belongs to the entry point being compiled.
+    let (mut entry, mut function) = ("", "");
+    for line in log.lines() {
+        let line = line.split_once(": ").map_or(line, |(_, rest)| rest).trim();
+        if let Some(rest) = line.strip_prefix("Compiling entry function '") {
+            entry = rest.split('\'').next().unwrap_or_default();
+            functions.insert(entry.into(), KernelResources { symbol: entry.into(), ..KernelResources::default() });
+        } else if let Some(name) = line.strip_prefix("Function properties for ") {
+            function = name;
+        } else if let Some(resources) = functions.get_mut(if line.starts_with("Used ") { entry } else { function }) {
+            for (number, unit) in line.split(',').filter_map(quantity) {
+                match unit {
+                    "registers" => resources.registers = number,
+                    "bytes smem" => resources.shared_bytes = number,
+                    "bytes spill stores" => resources.spill_store_bytes = number,
+                    "bytes spill loads" => resources.spill_load_bytes = number,
+                    "bytes stack frame" | "bytes cumulative stack size" => {
+                        resources.stack_bytes = resources.stack_bytes.max(number);
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+    functions
+}
+
+/// Whether a line of NVRTC's log is part of that account, and so no complaint.
+pub fn is_information(line: &str) -> bool {
+    line.starts_with("ptxas info") || line.contains("bytes stack frame")
+}
+
+/// Splits `Used 12 registers` or `8 bytes smem` into its number and what follows it.
+fn quantity(item: &str) -> Option<(u32, &str)> {
+    let (number, unit) = item[item.find(|c: char| c.is_ascii_digit())?..].split_once(' ')?;
+    Some((number.parse().ok()?, unit))
+}
+
+#[cfg(test)]
+mod tests {
+    use cufo_compiler::GeneratedFile;
+
+    use super::*;
+    use crate::toolchain::toolkits;
+
+    const KERNELS: &str = r#"
+        __device__ __noinline__ float pick(const float* x, int i) {
+            volatile float local[100];
+            for (int k = 0; k < 100; k++) local[k] = x[k];
+            return local[i];
+        }
+        extern "C" __global__ void plain(float* x) { x[threadIdx.x] = 1; }
+        extern "C" __global__ void calls(float* x, int i) { x[0] = pick(x, i); }
+        extern "C" __global__ void shares(float* x) {
+            __shared__ float tile[300];
+            tile[threadIdx.x] = x[0];
+            __syncthreads();
+            x[1] = tile[299 - threadIdx.x];
+        }
+        extern "C" __global__ void __launch_bounds__(1024, 2) spills(double* x, int n) {
+            double held[40];
+            #pragma unroll
+            for (int k = 0; k < 40; k++) held[k] = x[k];
+            for (int i = 0; i < n; i++)
+                #pragma unroll
+                for (int k = 0; k < 40; k++) held[k] = held[k] * held[(k + 7) % 40] + x[i];
+            #pragma unroll
+            for (int k = 0; k < 40; k++) x[k] = held[k];
+        }"#;
+
+    #[test]
+    fn the_log_of_every_installed_toolkit_is_understood() {
+        let (toolkits, _) = toolkits::load_all();
+        assert!(!toolkits.is_empty(), "NVRTC is not installed: run `make setup`");
+        let file = |name: &str, text: &str| GeneratedFile { name: name.into(), text: text.into() };
+        for nvrtc in toolkits {
+            let log = nvrtc.compile(&file("k.cu", KERNELS), &file("k.cuh", ""), &[], 90).unwrap().log;
+            let found = read_log(&log);
+            assert_eq!(found.len(), 4, "{log}");
+            let plain = &found["plain"];
+            assert!((1..=16).contains(&plain.registers), "{log}");
+            assert_eq!((plain.stack_bytes, plain.shared_bytes, plain.spill_store_bytes), (0, 0, 0), "{log}");
+            assert!(found["calls"].stack_bytes >= 400, "{log}");
+            assert_eq!(found["shares"].shared_bytes, 1200, "{log}");
+            assert_eq!(found["spills"].registers, 32, "{log}");
+            assert!(found["spills"].spill_store_bytes > 0 && found["spills"].spill_load_bytes > 0, "{log}");
+        }
+    }
+}
