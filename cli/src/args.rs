@@ -1,0 +1,269 @@
+//! cufo's own options, the ones with two dashes. The doc comments here are the `--help` text.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use cufo_worker::sandbox::Isolation;
+
+const FLAGS_HELP: &str = "Options with one dash are nvfortran's, such as -O2, -DN=4, -I include and -gpu=cc80.";
+
+/// Compiles and runs CUDA Fortran, with or without a GPU at hand.
+#[derive(Parser)]
+#[command(name = "cufo", version)]
+pub struct Cli {
+    /// The service to use, such as http://HOST:PORT. Without one, jobs run on this machine
+    #[arg(long, global = true, env = "CUFO_SERVER", value_name = "URL")]
+    pub server: Option<String>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Build a program and run it
+    #[command(after_help = FLAGS_HELP)]
+    Run {
+        #[command(flatten)]
+        build: BuildArgs,
+        #[command(flatten)]
+        run: RunArgs,
+        #[command(flatten)]
+        results: ResultArgs,
+        #[command(flatten)]
+        local: SandboxArgs,
+    },
+    /// Build only; needs no GPU and no main program
+    #[command(after_help = FLAGS_HELP)]
+    Build {
+        #[command(flatten)]
+        build: BuildArgs,
+        #[command(flatten)]
+        results: ResultArgs,
+    },
+    /// Look for errors with the front end alone; needs no server, compiler or GPU
+    #[command(after_help = FLAGS_HELP)]
+    Check {
+        #[command(flatten)]
+        files: Files,
+    },
+    /// Queue a run, print its id and return
+    #[command(after_help = FLAGS_HELP)]
+    Submit {
+        #[command(flatten)]
+        build: BuildArgs,
+        #[command(flatten)]
+        run: RunArgs,
+    },
+    /// List jobs, newest first
+    Jobs {
+        /// How many to list
+        #[arg(long, default_value_t = 50, value_name = "N")]
+        limit: u32,
+    },
+    /// Show a job's state
+    Status { id: String },
+    /// Show a job's output and diagnostics
+    Logs {
+        id: String,
+        /// Go on until the job ends
+        #[arg(long)]
+        follow: bool,
+    },
+    /// Wait for jobs to end, and exit as `run` would for the first that failed
+    Wait {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+    },
+    /// Cancel jobs
+    Cancel {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+    },
+    /// Get a finished job's artifacts, report or timings; by default the artifacts, into cufo-ID
+    Fetch {
+        id: String,
+        #[command(flatten)]
+        results: ResultArgs,
+    },
+    /// List the targets, toolkits and GPUs
+    Targets,
+    /// Say what this machine has and lacks
+    Doctor,
+    /// Install NVIDIA's run-time compiler, NVRTC, for this user
+    Setup {
+        /// The version to install; may be repeated. The default is the newest that suits the driver
+        #[arg(long, value_name = "VERSION")]
+        toolkit: Vec<String>,
+    },
+    /// Run a private PostgreSQL, a service and workers, in the foreground
+    Up(UpArgs),
+    /// Run the service
+    Serve {
+        /// The PostgreSQL database, as postgres://USER@HOST/NAME
+        #[arg(long, env = "CUFO_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+        database_url: String,
+        /// The address to listen on
+        #[arg(long, default_value = "127.0.0.1:7447", value_name = "ADDR")]
+        listen: String,
+        #[command(flatten)]
+        service: ServiceArgs,
+    },
+    /// Take jobs from a service
+    Worker {
+        /// What users see it as. The default is the host's name and the process id
+        #[arg(long)]
+        name: Option<String>,
+        #[command(flatten)]
+        worker: WorkerArgs,
+    },
+}
+
+impl Command {
+    /// The part of cufo that a long-lived command is; nothing for a client.
+    pub fn role(&self) -> Option<&'static str> {
+        match self {
+            Self::Up(_) | Self::Serve { .. } => Some("cufo-service"),
+            Self::Worker { .. } => Some("cufo-worker"),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Device {
+    Gpu,
+    /// An emulator, which gives a GPU's answers but not its times
+    Cpu,
+}
+
+impl Device {
+    pub fn name(self) -> &'static str {
+        if self == Self::Gpu { "gpu" } else { "cpu" }
+    }
+}
+
+#[derive(Args)]
+pub struct Files {
+    /// The source files, in any order
+    #[arg(required = true, value_name = "FILES")]
+    pub files: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct BuildArgs {
+    #[command(flatten)]
+    pub files: Files,
+    /// The target, such as 90 for sm_90; may be repeated. The default is the GPU's own, or 90
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = target)]
+    pub sm: Vec<u32>,
+    /// The NVRTC version, such as 13.0
+    #[arg(long, value_name = "VERSION")]
+    pub toolkit: Option<String>,
+}
+
+impl From<Files> for BuildArgs {
+    fn from(files: Files) -> Self {
+        Self { files, sm: Vec::new(), toolkit: None }
+    }
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// What to run on. The default is a GPU; without a server or a GPU, it is the CPU device
+    #[arg(long, env = "CUFO_DEVICE")]
+    pub device: Option<Device>,
+    /// How many devices the program sees
+    #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub gpus: u32,
+    /// Stop the program after this long; the build and the queue do not count
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+    /// Set a variable for the program, or pass on this shell's; may be repeated
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    pub env: Vec<String>,
+    /// The program's arguments
+    #[arg(last = true, value_name = "ARGS")]
+    pub arguments: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct ResultArgs {
+    /// Save the generated CUDA and Fortran, and the PTX and cubin for each target
+    #[arg(long, value_name = "DIR")]
+    pub keep: Option<PathBuf>,
+    /// Save the result: outcome, diagnostics, kernels, registers and times
+    #[arg(long, value_name = "FILE.json")]
+    pub report: Option<PathBuf>,
+    /// Print the times of stages, kernels and transfers on standard error
+    #[arg(long)]
+    pub time: bool,
+}
+
+#[derive(Args, Default)]
+pub struct SandboxArgs {
+    /// Run programs on this machine with all your rights, where bubblewrap cannot work
+    #[arg(long)]
+    pub no_sandbox: bool,
+}
+
+impl SandboxArgs {
+    pub fn isolation(&self) -> Isolation {
+        if self.no_sandbox { Isolation::None } else { Isolation::Bubblewrap }
+    }
+}
+
+#[derive(Args)]
+pub struct WorkerArgs {
+    /// `gpu` refuses to start without one, and `cpu` leaves GPUs alone. The default uses those that are there
+    #[arg(long)]
+    pub device: Option<Device>,
+    #[command(flatten)]
+    pub sandbox: SandboxArgs,
+}
+
+#[derive(Args)]
+pub struct ServiceArgs {
+    /// The time limit of a job that asks for none. The default is 600, or the maximum if that is less
+    #[arg(long, env = "CUFO_DEFAULT_TIMEOUT", value_name = "SECONDS", value_parser = seconds)]
+    pub default_timeout: Option<Duration>,
+    /// The longest time limit that a job may ask for
+    #[arg(long, env = "CUFO_MAX_TIMEOUT", default_value = "86400", value_name = "SECONDS", value_parser = seconds)]
+    pub max_timeout: Duration,
+    /// The most that a program may print
+    #[arg(long, env = "CUFO_MAX_OUTPUT", default_value_t = 1 << 30, value_name = "BYTES")]
+    pub max_output: u64,
+    /// The largest source, standard input or artifact
+    #[arg(long, env = "CUFO_MAX_FILE", default_value_t = 1 << 30, value_name = "BYTES")]
+    pub max_file: u64,
+    /// How long a worker may be silent before it loses its job
+    #[arg(long, env = "CUFO_LEASE", default_value_t = 10, value_name = "SECONDS")]
+    #[arg(value_parser = clap::value_parser!(u64).range(2..=3600))]
+    pub lease: u64,
+}
+
+#[derive(Args)]
+pub struct UpArgs {
+    /// Where the database is kept. Once ready, DIR/env makes a shell a client
+    #[arg(long, value_name = "DIR")]
+    pub dir: PathBuf,
+    /// The address to listen on; port 0 takes a free one
+    #[arg(long, default_value = "127.0.0.1:0", value_name = "ADDR")]
+    pub listen: String,
+    /// How many jobs run at once. The default is 1 with a GPU, so that times are undisturbed, and 2 without
+    #[arg(long, value_name = "N")]
+    pub workers: Option<usize>,
+    #[command(flatten)]
+    pub worker: WorkerArgs,
+    #[command(flatten)]
+    pub service: ServiceArgs,
+}
+
+fn target(text: &str) -> Result<u32, &'static str> {
+    let number = text.strip_prefix("sm_").unwrap_or(text).parse();
+    number.map_err(|_| "a target is a number such as 90; `cufo targets` lists them")
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("it must be a positive number of seconds")
+}

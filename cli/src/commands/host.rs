@@ -1,0 +1,136 @@
+//! What a machine or a service offers: `targets`, `doctor` and `setup`.
+
+use std::{io, path::Path};
+
+use anyhow::{Context, Result, anyhow};
+use cufo_proto::{
+    list_targets,
+    v1::{Capabilities, Toolkit, WorkerState},
+};
+use cufo_worker::{
+    Worker,
+    sandbox::Isolation,
+    toolchain::{
+        Nvrtc, Toolchain, Version, driver_version,
+        toolkits::{self, WHEELS, Wheel},
+    },
+};
+use itertools::Itertools;
+
+use crate::{remote::Remote, show, up::postgres};
+
+pub async fn targets(server: Option<&str>) -> Result<u8> {
+    let Some(url) = server else {
+        show::table(io::stdout(), offers(&Toolchain::find(true).capabilities()))?;
+        return Ok(0);
+    };
+    let listed = Remote::new(url)?.targets().await?;
+    let mut rows = Vec::new();
+    let capabilities = |worker: &cufo_proto::v1::WorkerStatus| worker.capabilities.clone().unwrap_or_default();
+    for alike in listed.workers.iter().map(capabilities).unique_by(|offers| format!("{offers:?}")) {
+        let states = listed.workers.iter().filter(|worker| capabilities(worker) == alike).counts_by(|w| w.state());
+        let counts = states
+            .iter()
+            .sorted()
+            .map(|(state, count)| format!("{count} {}", show::words(state.as_str_name(), "WORKER_STATE_")));
+        rows.push(["workers".into(), counts.format(", ").to_string()]);
+        rows.extend(offers(&alike));
+        rows.push(Default::default());
+    }
+    if listed.workers.is_empty() {
+        rows.push(["workers".into(), "none".into()]);
+    }
+    let limits = listed.limits.unwrap_or_default();
+    let (default, most) = (limits.default_time_limit_seconds, limits.max_time_limit_seconds);
+    rows.push(["time limit".into(), format!("{default} s by default, {most} s at most")]);
+    show::table(io::stdout(), rows)?;
+    Ok(0)
+}
+
+fn offers(offers: &Capabilities) -> Vec<[String; 2]> {
+    let mut rows = Vec::new();
+    for toolkit in &offers.toolkits {
+        rows.push([format!("toolkit {}", toolkit.version), format!("builds {}", list_targets(&toolkit.targets))]);
+        if !toolkit.gpu_targets.is_empty() {
+            rows.push([String::new(), format!("runs {}", list_targets(&toolkit.gpu_targets))]);
+        }
+    }
+    if offers.toolkits.is_empty() {
+        rows.push(["toolkit".into(), "none; `cufo setup` installs one".into()]);
+    }
+    rows.extend(offers.gpus.iter().map(|gpu| ["GPU".into(), show::device(gpu)]));
+    if offers.gpus.is_empty() {
+        rows.push(["GPU".into(), "none".into()]);
+    }
+    rows.push(["CPU device".into(), if offers.cpu_device { "available" } else { "needs g++" }.into()]);
+    rows
+}
+
+/// Exits with 1 if `cufo run` lacks something: the server if one is named, and otherwise a part of this machine.
+pub async fn doctor(server: Option<&str>) -> Result<u8> {
+    let toolchain = Toolchain::find(true);
+    let path = |path: &Path| path.display().to_string();
+    let is_local = server.is_none();
+    let mut checks = vec![
+        ("gfortran", is_local, toolchain.gfortran().map(path)),
+        ("g++", is_local && toolchain.gpus.is_err(), toolchain.gxx().map(path)),
+        ("NVRTC", is_local, nvrtc(&toolchain)),
+        ("GPU", false, gpus(&toolchain)),
+    ];
+    checks.extend(toolchain.broken_toolkits.iter().map(|fault| ("NVRTC", false, Err(anyhow!("{fault}")))));
+    let sandbox = async { Worker::new(toolchain)?.with_sandbox(Isolation::Bubblewrap).await };
+    checks.push(("sandbox", is_local, sandbox.await.map(|_| "bubblewrap works".into())));
+    checks.push(("PostgreSQL", false, postgres::programs(None).map(|folder| path(&folder))));
+    if let Some(url) = server {
+        let workers = async { Remote::new(url)?.targets().await }.await.map(|listed| listed.workers);
+        let present = workers.map(|all| all.iter().filter(|worker| worker.state() != WorkerState::Absent).count());
+        checks.push(("server", true, present.map(|count| format!("{url}; workers connected: {count}"))));
+    }
+
+    let lacks_something = checks.iter().any(|(_, is_needed, found)| *is_needed && found.is_err());
+    let rows = checks.into_iter().map(|(name, is_needed, found)| match found {
+        Ok(detail) => [name.into(), "ok".into(), detail],
+        Err(error) => [name.into(), if is_needed { "MISSING" } else { "absent" }.into(), format!("{error:#}")],
+    });
+    show::table(io::stdout(), rows)?;
+    Ok(lacks_something.into())
+}
+
+fn nvrtc(toolchain: &Toolchain) -> Result<String> {
+    let found =
+        toolchain.toolkits.iter().map(|nvrtc| format!("{} ({})", nvrtc.version, nvrtc.path.display())).join(", ");
+    Some(found).filter(|found| !found.is_empty()).context("`cufo setup` installs it")
+}
+
+fn gpus(toolchain: &Toolchain) -> Result<String> {
+    let driver = toolchain.gpus.as_ref().map_err(|reason| anyhow!("{reason}; programs run on the CPU device"))?.driver;
+    let offers = toolchain.capabilities();
+    let can_run = offers.toolkits.iter().any(|toolkit| !toolkit.gpu_targets.is_empty());
+    let caveat = if can_run { "" } else { "; no installed toolkit suits it, see `cufo setup --help`" };
+    Ok(format!("{}; the driver has CUDA {driver}{caveat}", offers.gpus.iter().map(show::device).join(", ")))
+}
+
+pub async fn setup(versions: &[String]) -> Result<u8> {
+    let (installed, _) = toolkits::load_all();
+    let driver = driver_version();
+    let has_version = |version: Version, wanted: Option<&String>| match wanted {
+        Some(wanted) => Toolkit { version: version.to_string(), ..Toolkit::default() }.has_version(wanted),
+        None => driver.is_none_or(|driver| version.major <= driver.major),
+    };
+    let wishes = if versions.is_empty() { vec![None] } else { versions.iter().map(Some).collect() };
+    for wanted in wishes {
+        if let Some(nvrtc) = installed.iter().find(|nvrtc| has_version(nvrtc.version, wanted)) {
+            show::say(&format!("NVRTC {} is already there: {}", nvrtc.version, nvrtc.path.display()));
+            continue;
+        }
+        let wheel: &Wheel = WHEELS.iter().find(|wheel| has_version(wheel.version, wanted)).with_context(|| {
+            let choices = WHEELS.iter().map(|wheel| wheel.version).join(", ");
+            let wish = wanted.map_or("a toolkit as old as this machine's driver".into(), |v| format!("toolkit {v}"));
+            format!("cannot install {wish}; the choices are {choices}")
+        })?;
+        show::say(&format!("downloading NVIDIA's NVRTC {} with pip", wheel.version));
+        let nvrtc = Nvrtc::load(&wheel.install().await?).context("the installed library does not load")?;
+        show::say(&format!("installed NVRTC {}: {}", nvrtc.version, nvrtc.path.display()));
+    }
+    Ok(0)
+}

@@ -1,0 +1,141 @@
+//! The rest of a job's life: `jobs`, `status`, `logs`, `wait`, `cancel` and `fetch`.
+
+use std::io;
+
+use anyhow::{Context, Result};
+use cufo_proto::v1::{Action, Job, JobResult, JobState, Outcome};
+use prost_types::Timestamp;
+
+use crate::{
+    args::ResultArgs,
+    remote::Remote,
+    show::{self, Console, Detail},
+};
+
+/// The outcome of a finished job, and the state of any other.
+fn state(job: &Job) -> String {
+    match &job.result {
+        Some(result) => show::words(result.outcome().as_str_name(), "OUTCOME_"),
+        None => show::words(job.state().as_str_name(), "JOB_STATE_"),
+    }
+}
+
+fn kind(job: &Job) -> String {
+    match job.action() {
+        Action::Run => format!("run on {}", show::words(job.device().as_str_name(), "DEVICE_KIND_")),
+        action => show::words(action.as_str_name(), "ACTION_"),
+    }
+}
+
+fn time(timestamp: Option<Timestamp>) -> String {
+    timestamp.map(|timestamp| Timestamp { nanos: 0, ..timestamp }.to_string()).unwrap_or_default()
+}
+
+fn exit_status(job: &Job) -> String {
+    job.result.as_ref().map(|result| result.exit_status.to_string()).unwrap_or_default()
+}
+
+pub async fn jobs(remote: &Remote, limit: u32) -> Result<u8> {
+    let heads = ["ID", "STATE", "EXIT", "SUBMITTED", "KIND", "SOURCES"].map(String::from);
+    let row = |job: Job| {
+        [job.id.clone(), state(&job), exit_status(&job), time(job.submit_time), kind(&job), job.source_names.join(" ")]
+    };
+    show::table(io::stdout(), [heads].into_iter().chain(remote.jobs(limit).await?.into_iter().map(row)))?;
+    Ok(0)
+}
+
+pub async fn status(remote: &Remote, id: &str) -> Result<u8> {
+    let job = remote.job(id).await?;
+    let result = job.result.clone().unwrap_or_default();
+    let time_limit = (job.action() == Action::Run).then(|| format!("{} s", job.time_limit_seconds));
+    let facts = [
+        ("id", job.id.clone()),
+        ("state", state(&job)),
+        ("waiting", job.wait_reason.clone()),
+        ("exit status", exit_status(&job)),
+        ("reason", result.message),
+        ("kind", kind(&job)),
+        ("sources", job.source_names.join(" ")),
+        ("time limit", time_limit.unwrap_or_default()),
+        ("worker", job.worker.clone()),
+        ("device", result.device.as_ref().map(show::device).unwrap_or_default()),
+        ("submitted", time(job.submit_time)),
+        ("started", time(job.start_time)),
+        ("finished", time(job.finish_time)),
+    ];
+    let known = facts.into_iter().filter(|(_, value)| !value.is_empty());
+    show::table(io::stdout(), known.map(|(name, value)| [name.into(), value]))?;
+    Ok(0)
+}
+
+async fn watch(remote: &Remote, id: &str, stored_only: bool, detail: Detail) -> Result<Option<JobResult>> {
+    let console = Console::open(Some(id), detail);
+    let watched = tokio::select! {
+        watched = remote.watch(id, stored_only, &console) => watched,
+        () = console.broken() => Ok(None),
+    };
+    console.close().await?;
+    watched
+}
+
+pub async fn logs(remote: &Remote, id: &str, follow: bool) -> Result<u8> {
+    if let Some(result) = watch(remote, id, !follow, Detail::Everything).await? {
+        show::ending(&result);
+    }
+    Ok(0)
+}
+
+pub async fn wait(remote: &Remote, ids: &[String]) -> Result<u8> {
+    // A mistyped id is refused now, not after the jobs before it have ended.
+    let mut jobs = Vec::new();
+    for id in ids {
+        jobs.push(remote.job(id).await?);
+    }
+    let mut first_failure = None;
+    for job in jobs {
+        let mut result = match job.result {
+            Some(result) => result,
+            None => watch(remote, &job.id, false, Detail::StatusOnly).await?.context("the job has no result")?,
+        };
+        if result.outcome() == Outcome::CompileError {
+            result.message = format!("the program did not compile; `cufo logs {}` says why", job.id);
+        }
+        if !result.message.is_empty() {
+            result.message = format!("job {}: {}", job.id, result.message);
+        }
+        first_failure = first_failure.or(Some(show::ending(&result)).filter(|&status| status != 0));
+    }
+    Ok(first_failure.unwrap_or(0))
+}
+
+/// One bad id does not save the jobs after it.
+pub async fn cancel(remote: &Remote, ids: &[String]) -> Result<u8> {
+    let mut status = 0;
+    for id in ids {
+        match remote.cancel(id).await {
+            Ok(job) if job.result.as_ref().is_some_and(|result| result.outcome() != Outcome::Cancelled) => {
+                show::say(&format!("job {id} had already ended"));
+            }
+            Ok(_) => {}
+            Err(error) => status = show::failure(&error),
+        }
+    }
+    Ok(status)
+}
+
+pub async fn fetch(remote: &Remote, id: &str, mut results: ResultArgs) -> Result<u8> {
+    let job = remote.job(id).await?;
+    let result = job.result.as_ref().filter(|_| job.state() == JobState::Finished);
+    let result = result.with_context(|| format!("job {id} is still {}; `cufo wait {id}` waits for it", state(&job)))?;
+    let by_default = results.keep.is_none() && results.report.is_none() && !results.time;
+    if by_default {
+        results.keep = Some(format!("cufo-{id}").into());
+    }
+    results.prepare()?;
+    let download = async |index: usize, file: &_| remote.download(id, &result.artifacts[index].name, file).await;
+    results.deliver(result, &job.source_names, download).await?;
+    if by_default {
+        show::say(&format!("saved {} files in cufo-{id}", result.artifacts.len()));
+    }
+    Ok(0)
+}

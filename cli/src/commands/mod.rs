@@ -1,0 +1,6 @@
+//! One function for each command. Each gives its exit status, or an error, which means 125.
+
+pub mod host;
+pub mod job;
+pub mod manage;
+pub mod operate;

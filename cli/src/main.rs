@@ -1,0 +1,86 @@
+//! The `cufo` command: the client, the service, the worker and the runner in one executable.
+
+mod args;
+mod commands;
+mod flags;
+mod keep;
+mod remote;
+mod request;
+mod show;
+mod signals;
+mod telemetry;
+mod up;
+
+use std::{env, path::Path, process::ExitCode};
+
+use anyhow::Result;
+use args::{Cli, Command};
+use clap::{Parser, error::ErrorKind};
+use commands::{host, job, manage, operate};
+use cufo_proto::{ABORTED_STATUS, v1::Action};
+use cufo_worker::sandbox::runner;
+use flags::Split;
+use remote::Remote;
+
+fn main() -> ExitCode {
+    let words: Vec<_> = env::args_os().collect();
+    if let [_, subcommand, orders] = &words[..]
+        && subcommand == runner::SUBCOMMAND
+    {
+        runner::main(Path::new(orders));
+    }
+    let Split { words, flags } = flags::split(words);
+    let cli = match Cli::try_parse_from(words) {
+        Ok(cli) => cli,
+        Err(error) if error.kind() == ErrorKind::MissingRequiredArgument && flags == ["-V"] => {
+            show::say(request::VERSION);
+            return ExitCode::SUCCESS;
+        }
+        Err(error) => {
+            error.print().ok();
+            // Not clap's usual 2, which a script could not tell from a program's own status.
+            return ExitCode::from(if error.use_stderr() { ABORTED_STATUS } else { 0 });
+        }
+    };
+    ExitCode::from(start(cli, flags).unwrap_or_else(|error| show::failure(&error)))
+}
+
+fn start(cli: Cli, flags: Vec<String>) -> Result<u8> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let telemetry = runtime.block_on(async { telemetry::start(cli.command.role()) });
+    let status = runtime.block_on(dispatch(cli, flags));
+    telemetry.flush();
+    // Dropping the runtime would wait for a thread that is stuck on standard input or output.
+    runtime.shutdown_background();
+    status
+}
+
+async fn dispatch(Cli { server, command }: Cli, flags: Vec<String>) -> Result<u8> {
+    let server = server.as_deref().filter(|url| !url.is_empty());
+    let remote = || Remote::required(server);
+    match command {
+        Command::Run { build, run, results, local } => {
+            job::execute(server, request::make(Action::Run, build, Some(run), flags).await?, &results, &local).await
+        }
+        Command::Build { build, results } => {
+            let request = request::make(Action::Build, build, None, flags).await?;
+            job::execute(server, request, &results, &Default::default()).await
+        }
+        Command::Check { files } => job::check(request::make(Action::Build, files.into(), None, flags).await?).await,
+        Command::Submit { build, run } => {
+            job::submit(&remote()?, request::make(Action::Run, build, Some(run), flags).await?).await
+        }
+        Command::Jobs { limit } => manage::jobs(&remote()?, limit).await,
+        Command::Status { id } => manage::status(&remote()?, &id).await,
+        Command::Logs { id, follow } => manage::logs(&remote()?, &id, follow).await,
+        Command::Wait { ids } => manage::wait(&remote()?, &ids).await,
+        Command::Cancel { ids } => manage::cancel(&remote()?, &ids).await,
+        Command::Fetch { id, results } => manage::fetch(&remote()?, &id, results).await,
+        Command::Targets => host::targets(server).await,
+        Command::Doctor => host::doctor(server).await,
+        Command::Setup { toolkit } => host::setup(&toolkit).await,
+        Command::Up(options) => up::run(options).await,
+        Command::Serve { database_url, listen, service } => operate::serve(&database_url, &listen, &service).await,
+        Command::Worker { name, worker } => operate::work(remote()?.url(), name, &worker).await,
+    }
+}

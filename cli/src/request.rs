@@ -1,0 +1,114 @@
+//! Makes a job's spec from the command line and the files that it names.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    fs::{self, File},
+    io::{self, IsTerminal},
+    os::fd::AsFd,
+    path::Path,
+};
+
+use anyhow::{Context, Result, anyhow};
+use cufo_compiler::{Options, SourceFile, find_includes};
+use cufo_proto::v1::{self, Action, DeviceKind, JobSpec, RunOptions, file::Body};
+use cufo_worker::on_compiler_stack;
+
+use crate::{
+    args::{BuildArgs, Device, RunArgs},
+    show,
+};
+
+/// The variables that reach the program unasked.
+const TRAVELLING_PREFIXES: &[&str] = &["OMP_", "ACC_", "PGI_ACC_", "NVCOMPILER_"];
+
+/// The answer to `-V`.
+pub const VERSION: &str = concat!("version ", env!("CARGO_PKG_VERSION"), "; `cufo targets` lists the toolkits");
+
+pub struct Request {
+    /// Without standard input. The device is unspecified unless the user chose one.
+    pub spec: JobSpec,
+    pub options: Options,
+    pub standard_input: Option<File>,
+}
+
+pub async fn make(action: Action, build: BuildArgs, run: Option<RunArgs>, mut flags: Vec<String>) -> Result<Request> {
+    answer_version_flags(&mut flags);
+    let options = Options::parse(&flags)?;
+    let read = |name: String| -> Result<SourceFile> {
+        Ok(SourceFile { contents: fs::read(&name).with_context(|| format!("cannot read {name}"))?, name })
+    };
+    let sources = build.files.files.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+    let search = options.clone();
+    let (includes, sources) = on_compiler_stack(move || {
+        // Only regular files: an include of a device or a pipe would never end.
+        let mut read = |path: &str| Path::new(path).is_file().then(|| fs::read(path).ok()).flatten();
+        (find_includes(&sources, &search, &mut read), sources)
+    })
+    .await?;
+
+    let standard_input = if run.is_some() { piped_input() } else { None };
+    let spec = JobSpec {
+        action: action.into(),
+        sources: sources.into_iter().map(inline).collect(),
+        includes: includes.into_iter().map(inline).collect(),
+        flags,
+        targets: build.sm,
+        toolkit: build.toolkit.unwrap_or_default(),
+        run: run.map(run_options).transpose()?,
+    };
+    spec.validate().map_err(|fault| anyhow!(fault))?;
+    Ok(Request { spec, options, standard_input })
+}
+
+/// `-V` and `-V13.4` speak to the compiler's driver, which here is this command, so they go no further.
+fn answer_version_flags(flags: &mut Vec<String>) {
+    let mut is_value = false;
+    flags.retain(|flag| {
+        let release = flag.strip_prefix("-V").filter(|rest| rest.chars().all(|c| c.is_ascii_digit() || c == '.'));
+        let release = release.filter(|_| !is_value);
+        is_value = !is_value && Options::takes_value(flag);
+        match release {
+            Some("") => show::say(VERSION),
+            Some(_) => show::say(&format!("{flag} names a PGI release and has no effect; --toolkit chooses a CUDA")),
+            None => {}
+        }
+        release.is_none()
+    });
+}
+
+fn inline(file: SourceFile) -> v1::File {
+    v1::File { name: file.name, body: Some(Body::Contents(file.contents.into())) }
+}
+
+/// A terminal is not passed on: a job does the same here and on a server, where nobody could type to it.
+fn piped_input() -> Option<File> {
+    let input = io::stdin();
+    if input.is_terminal() { None } else { input.as_fd().try_clone_to_owned().ok().map(File::from) }
+}
+
+fn run_options(run: RunArgs) -> Result<RunOptions> {
+    let inherited = env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let mut environment: BTreeMap<_, _> =
+        inherited.filter(|(name, _)| TRAVELLING_PREFIXES.iter().any(|prefix| name.starts_with(prefix))).collect();
+    for setting in run.env {
+        let (name, value) = match setting.split_once('=') {
+            Some((name, value)) => (name, value.to_owned()),
+            None => (&*setting, env::var(&setting).with_context(|| format!("cannot pass on `{setting}`"))?),
+        };
+        environment.insert(name.into(), value);
+    }
+    let device = match run.device {
+        None => DeviceKind::Unspecified,
+        Some(Device::Gpu) => DeviceKind::Gpu,
+        Some(Device::Cpu) => DeviceKind::Cpu,
+    };
+    Ok(RunOptions {
+        device: device.into(),
+        device_count: run.gpus,
+        arguments: run.arguments,
+        environment,
+        standard_input: None,
+        time_limit_seconds: run.timeout.map(|limit| limit.as_secs_f64()),
+    })
+}

@@ -1,0 +1,18 @@
+//! cufo as its users meet it: the real executable, with real PostgreSQL, gfortran, g++, NVRTC and bubblewrap.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod api;
+mod builds;
+mod cases;
+mod jobs;
+mod leases;
+mod operating;
+mod programs;
+mod refusals;
+mod rpc;
+mod runs;
+mod sandbox;
+mod terminal;
+mod traces;
