@@ -1,0 +1,44 @@
+# `make demo` and `make test` first install what a Debian or Ubuntu machine lacks, through sudo unless run as root.
+
+PROFILE ?= release
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+CUFO := $(TARGET)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/cufo
+VENV := target/venv
+STUBS := target/python-stubs
+PYTHON_FOLDERS := $(wildcard examples bench)
+
+.PHONY: build demo packages setup test lint
+.NOTPARALLEL:
+
+build: packages
+	cargo build --locked --profile $(PROFILE) --package cufo
+
+demo: build
+	$(CUFO) setup
+	scripts/demo $(CUFO)
+
+packages:
+	scripts/install-packages
+
+# What the tests need. They use two toolkits side by side.
+setup: packages $(VENV)/ready
+	cargo build --locked --workspace --all-targets
+	$(TARGET)/debug/cufo setup --toolkit 13.0 --toolkit 12.9
+
+test: setup
+	cargo test --locked --workspace --no-fail-fast
+
+lint: packages $(VENV)/ready
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	$(VENV)/bin/ruff check $(PYTHON_FOLDERS)
+	$(VENV)/bin/ruff format --check $(PYTHON_FOLDERS)
+	mkdir -p $(STUBS)
+	PATH="$(abspath $(VENV))/bin:$$PATH" python -m grpc_tools.protoc -I proto \
+	    --mypy_out=quiet:$(STUBS) --mypy_grpc_out=quiet:$(STUBS) proto/cufo/v1/*.proto
+	MYPYPATH=$(STUBS) $(VENV)/bin/mypy --strict --cache-dir target/mypy $(PYTHON_FOLDERS)
+
+$(VENV)/ready: scripts/requirements.txt | packages
+	python3 -m venv --clear $(VENV)
+	$(VENV)/bin/pip install --quiet --requirement $<
+	touch $@
