@@ -62,7 +62,8 @@ module cufo_runtime
       type(*), dimension(..), target :: from
     end subroutine
 
-    subroutine cufo_initialise(static, from) bind(C)
+    subroutine cufo_initialise(site, static, from) bind(C)
+      integer(4), value :: site
       type(*), dimension(..) :: static, from
     end subroutine
 

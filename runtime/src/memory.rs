@@ -68,12 +68,21 @@ impl Runtime {
 
     pub fn allocate_static(&self, bytes: usize, global: Option<usize>) -> Result<usize> {
         let address = crate::faults::reserve(bytes + 1).ok_or(Error::OUT_OF_MEMORY)?;
+        let data = Static { global, initial: Mutex::default(), copies: Mutex::default() };
+        // Made now, the first copy does not count towards whatever the program times first.
+        self.static_copy(&data, bytes)?;
         self.memory.globals.write().extend(global.map(|global| (global, address)));
-        Ok(self.register(
-            address,
-            bytes,
-            Kind::Static(Arc::new(Static { global, initial: Mutex::default(), copies: Mutex::default() })),
-        ))
+        Ok(self.register(address, bytes, Kind::Static(Arc::new(data))))
+    }
+
+    fn is_constant(&self, global: usize) -> bool {
+        matches!(self.manifest.globals[global].storage, Storage::Constant(_))
+    }
+
+    /// Gives the current device its constant data, which kernels reach without being passed it.
+    pub fn place_constants(&self) -> Result<()> {
+        let mut constants = (0..self.manifest.globals.len()).filter(|&global| self.is_constant(global));
+        constants.try_for_each(|global| self.place(self.global_address(global)).map(drop))
     }
 
     pub fn global_address(&self, global: usize) -> usize {
@@ -81,10 +90,12 @@ impl Runtime {
     }
 
     /// Sets what each device's copy of static data starts with: all its bytes, or one element's.
-    pub fn set_initial(&self, address: usize, bytes: Vec<u8>) {
-        if let Some((_, Allocation { kind: Kind::Static(data), .. })) = self.memory.find(address) {
-            *data.initial.lock() = bytes;
-        }
+    pub fn set_initial(&self, address: usize, initial: Vec<u8>) -> Result<()> {
+        let Some((_, Allocation { bytes, kind: Kind::Static(data) })) = self.memory.find(address) else {
+            return Err(Error::INVALID_VALUE);
+        };
+        *data.initial.lock() = initial;
+        self.initialise(&data, self.static_copy(&data, bytes)?, bytes)
     }
 
     /// The size of the allocation that starts at `address`, and whether it is host memory.
@@ -124,23 +135,28 @@ impl Runtime {
         if let Some(&address) = copies.get(&self.current_device()) {
             return Ok(address);
         }
-        let address =
-            match data.global.filter(|&global| matches!(self.manifest.globals[global].storage, Storage::Constant(_))) {
-                Some(global) => device.constant(global, bytes)?,
-                None => device.allocate(bytes.max(1))?,
-            };
+        let address = match data.global.filter(|&global| self.is_constant(global)) {
+            Some(global) => device.constant(global, bytes)?,
+            None => device.allocate(bytes.max(1))?,
+        };
+        self.initialise(data, address, bytes)?;
+        copies.insert(self.current_device(), address);
+        Ok(address)
+    }
+
+    fn initialise(&self, data: &Static, address: usize, bytes: usize) -> Result<()> {
+        let device = self.device();
         match &data.initial.lock()[..] {
+            _ if bytes == 0 => {}
             // Programs count on static data starting at zero, as it does on the host.
             [] => device.fill(address, &[0], bytes)?,
             all if all.len() >= bytes => {
-                device.copy(Rows::linear((address, true), (all.as_ptr() as usize, false), bytes), None)?
+                device.copy(Rows::linear((address, true), (all.as_ptr() as usize, false), bytes), None)?;
             }
             element => device.fill(address, element, bytes / element.len())?,
         }
         // The first use may be on a stream that does not wait for the default one.
-        device.finish_stream(0, true)?;
-        copies.insert(self.current_device(), address);
-        Ok(address)
+        device.finish_stream(0, true)
     }
 }
 

@@ -113,7 +113,7 @@ impl Runtime {
     pub fn select_device(&self, index: usize) -> Result<()> {
         self.devices.get(index).ok_or(Error::INVALID_DEVICE)?.open()?;
         CURRENT_DEVICE.set(index);
-        Ok(())
+        self.place_constants()
     }
 
     /// The device of a stream, and its own handle for it.

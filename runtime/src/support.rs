@@ -57,6 +57,8 @@ pub fn emulator_files(translation: &Translation) -> Vec<GeneratedFile> {
 pub const EMULATOR_FLAGS: &[&str] = &[
     "-std=c++17",
     "-O1",
+    // Unrolls the loops over an array's dimensions.
+    "-fpeel-loops",
     "-w",
     "-shared",
     "-fPIC",

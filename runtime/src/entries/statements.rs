@@ -73,8 +73,9 @@ extern "C" fn cufo_fetch(site: i32, bytes: usize, from: Argument) {
     runtime().assign(site as usize, &from.packed_at(bytes), &from);
 }
 
-extern "C" fn cufo_initialise(data: Argument, from: Argument) {
-    runtime().set_initial(data.data().address, from.bytes().into_vec());
+extern "C" fn cufo_initialise(site: i32, data: Argument, from: Argument) {
+    let set = runtime().set_initial(data.data().address, from.bytes().into_vec());
+    runtime().check(site as usize, "giving device data its initial value", set);
 }
 
 extern "C" fn cufo_pack(site: i32, array: Argument) -> usize {
