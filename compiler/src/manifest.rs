@@ -49,7 +49,7 @@ pub enum Passing {
     Scalar,
     /// The address of contiguous elements, whose shape the kernel declares itself.
     Sequence,
-    /// An address, then a `cufo::Layout` with the bounds and strides.
+    /// The address that subscripts of zero would have, then a `cufo::Layout` with the bounds and strides.
     Array { rank: usize, contiguous: bool },
     /// A `cufo::Loop`: the first value, step and trip count of one parallel loop, innermost first.
     Loop,

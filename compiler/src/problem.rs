@@ -67,7 +67,16 @@ impl Problems {
     }
 
     pub fn has_errors(&self) -> bool {
-        self.0.iter().any(|problem| problem.diagnostic.severity == Severity::Error)
+        self.errors_since(0)
+    }
+
+    /// A point in time, for `errors_since`.
+    pub fn mark(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn errors_since(&self, mark: usize) -> bool {
+        self.0[mark..].iter().any(|problem| problem.diagnostic.severity == Severity::Error)
     }
 
     /// In source order, with each error said once, and errors preferred if there are too many.

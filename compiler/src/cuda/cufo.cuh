@@ -29,17 +29,23 @@ namespace types {
 
 // ---- Arrays ----
 
-// A Fortran array. Strides count elements.
+// A Fortran array. Strides count elements, and `data` is the element whose subscripts are `base`.
 template <class T, int Rank, class Index> struct Array {
   T* data;
-  Index lower[Rank], extent[Rank], strides[Rank];
+  Index base[Rank], lower[Rank], extent[Rank], strides[Rank];
 
   template <class... Subscripts> CUFO_INLINE T& operator()(Subscripts... subscripts) const {
     const Index at[Rank] = {Index(subscripts)...};
     Index offset = 0;
 #pragma unroll
-    for (int d = 0; d < Rank; d++) offset += (at[d] - lower[d]) * strides[d];
+    for (int d = 0; d < Rank; d++) offset += (at[d] - base[d]) * strides[d];
     return data[offset];
+  }
+  CUFO_INLINE T* first() const {
+    Index offset = 0;
+#pragma unroll
+    for (int d = 0; d < Rank; d++) offset += (lower[d] - base[d]) * strides[d];
+    return data + offset;
   }
   CUFO_INLINE Index lbound(int dim) const { return lower[dim - 1]; }
   CUFO_INLINE Index ubound(int dim) const { return lower[dim - 1] + extent[dim - 1] - 1; }
@@ -50,7 +56,8 @@ template <class T, int Rank, class Index> struct Array {
     Array<U, Rank, Other> array{other};
 #pragma unroll
     for (int d = 0; d < Rank; d++) {
-      array.lower[d] = Other(lower[d]), array.extent[d] = Other(extent[d]), array.strides[d] = Other(strides[d]);
+      array.base[d] = Other(base[d]), array.lower[d] = Other(lower[d]);
+      array.extent[d] = Other(extent[d]), array.strides[d] = Other(strides[d]);
     }
     return array;
   }
@@ -94,7 +101,7 @@ template <class Index, class T, int Rank> CUFO_INLINE Array<T, Rank, Index> shap
   Array<T, Rank, Index> array{data};
 #pragma unroll
   for (int d = 0; d < Rank; d++) {
-    array.lower[d] = Index(bounds[d].lower);
+    array.base[d] = array.lower[d] = Index(bounds[d].lower);
     array.extent[d] = Index(bounds[d].upper) - Index(bounds[d].lower) + 1;
     array.strides[d] = d == 0 ? 1 : array.strides[d - 1] * array.extent[d - 1];
   }
@@ -105,7 +112,8 @@ template <class Index, class T, int Rank> CUFO_INLINE Array<T, Rank, Index> sect
   Array<T, Rank, Index> array{first};
 #pragma unroll
   for (int d = 0; d < Rank; d++) {
-    array.lower[d] = 1, array.extent[d] = Index(axes[d].extent), array.strides[d] = Index(axes[d].stride);
+    array.base[d] = array.lower[d] = 1;
+    array.extent[d] = Index(axes[d].extent), array.strides[d] = Index(axes[d].stride);
   }
   return array;
 }
@@ -113,26 +121,33 @@ template <class Index, class T, int Rank> CUFO_INLINE Array<T, Rank, Index> sect
 // An assumed-shape array: the caller's elements under the callee's lower bounds.
 template <class Index, class T, int Rank, class Other>
 CUFO_INLINE Array<T, Rank, Index> rebase(const Array<T, Rank, Other>& actual, const int64 (&lower)[Rank]) {
-  auto array = actual.template over<T, Index>(actual.data);
+  auto array = actual.template over<T, Index>(actual.first());
 #pragma unroll
-  for (int d = 0; d < Rank; d++) array.lower[d] = Index(lower[d]);
+  for (int d = 0; d < Rank; d++) array.base[d] = array.lower[d] = Index(lower[d]);
   return array;
 }
 
 // How a launch describes an array. It is a parameter beside the address, since `__restrict__`
-// is ignored inside a struct.
-template <int Rank> struct Layout { int64 lower[Rank], extent[Rank], strides[Rank]; };
+// is ignored inside a struct. The address is that of the element whose subscripts are all zero,
+// so arrays with different lower bounds can share one offset.
+template <int Rank, bool HasBounds = false> struct Layout { int64 lower[Rank], extent[Rank], strides[Rank]; };
 
-template <class T, int Rank> CUFO_INLINE Array<T, Rank, int64> general(T* data, const Layout<Rank>& layout) {
+// For an allocatable or a pointer, which brings its own lower bounds.
+constexpr bool with_bounds = true;
+
+template <class T, int Rank, bool HasBounds>
+CUFO_INLINE Array<T, Rank, int64> general(T* data, const Layout<Rank, HasBounds>& layout) {
   Array<T, Rank, int64> array{data};
 #pragma unroll
   for (int d = 0; d < Rank; d++) {
-    array.lower[d] = layout.lower[d], array.extent[d] = layout.extent[d], array.strides[d] = layout.strides[d];
+    array.lower[d] = HasBounds ? layout.lower[d] : 0;
+    array.extent[d] = layout.extent[d], array.strides[d] = layout.strides[d];
   }
   return array;
 }
 
-template <class T, int Rank> CUFO_INLINE Array<T, Rank, int> tuned(T* data, const Layout<Rank>& layout) {
+template <class T, int Rank, bool HasBounds>
+CUFO_INLINE Array<T, Rank, int> tuned(T* data, const Layout<Rank, HasBounds>& layout) {
   auto array = general(data, layout).template over<T, int>(data);
   array.strides[0] = 1;
   return array;

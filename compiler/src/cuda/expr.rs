@@ -159,7 +159,7 @@ impl Printer<'_> {
                 format!("cufo::section<Index>(&{}, {{{axes}}})", self.operand(first, UNARY))
             }
             ExprKind::Address(target) => match &target.kind {
-                ExprKind::Variable(_) => format!("{}.data", self.operand(target, PRIMARY)),
+                ExprKind::Variable(_) => format!("{}.first()", self.operand(target, PRIMARY)),
                 ExprKind::Shaped(member, _) => return self.printed(member),
                 ExprKind::Section { first, .. } => return (format!("&{}", self.operand(first, UNARY)), UNARY),
                 _ => return (format!("&{}", self.operand(target, UNARY)), UNARY),

@@ -180,7 +180,8 @@ impl Printer<'_> {
             });
             parameters.push(plain.unwrap_or_else(|| format!("{}*{restrict} {name}", self.qualified(variable))));
             if variable.shape.has_strides() {
-                parameters.push(format!("cufo::Layout<{}> {}", variable.shape.rank(), self.layout_name(id)));
+                let bounds = if let Shape::Deferred(_) = variable.shape { ", cufo::with_bounds" } else { "" };
+                parameters.push(format!("cufo::Layout<{}{bounds}> {}", variable.shape.rank(), self.layout_name(id)));
             }
         }
         let bounds = match &self.procedure.launch_bounds[..] {

@@ -153,7 +153,11 @@ impl<'a> Rewriter<'_, 'a> {
         let mut statements = self.allocation(&variable, name, bounds, global, "");
         match (&init, symbol.init) {
             (Some(init), _) if !self.text(init.span).starts_with('/') => {
-                statements.push(format!("call cufo_initialise({}, {name}, {})", self.site(), self.converted(init, symbol.ty)));
+                statements.push(format!(
+                    "call cufo_initialise({}, {name}, {})",
+                    self.site(),
+                    self.converted(init, symbol.ty)
+                ));
             }
             (_, Some(init)) => return Err(Problem::unsupported(init.span, "this initial value for device data")),
             _ => {}

@@ -359,13 +359,15 @@ impl Lowerer<'_, '_> {
         }
     }
 
+    /// Whether `part` designates data of the same variable as `target`, or may through a pointer.
+    pub(super) fn may_share(&self, target: &Expr, part: &Expr) -> bool {
+        let is_pointer = |id: sema::SymbolId| self.program[id].has(sema::Flags::POINTER);
+        self.owner(target).zip(self.owner(part)).is_some_and(|(a, b)| a == b || is_pointer(a) || is_pointer(b))
+    }
+
     /// Whether storing `target` element by element might change elements of `value` before they are read.
     pub(super) fn overtakes(&self, target: &Expr, value: &Expr) -> bool {
-        let aliased = |id: Option<sema::SymbolId>| id.is_some_and(|id| self.program[id].has(sema::Flags::POINTER));
-        let owner = self.owner(target);
-        let shares = |part: &Expr| {
-            part.root().is_some() && (self.owner(part) == owner || aliased(owner) || aliased(self.owner(part)))
-        };
+        let shares = |part: &Expr| self.may_share(target, part);
         match &value.kind {
             // These are evaluated in full beforehand.
             _ if value.is_scalar() => false,

@@ -5,6 +5,7 @@ mod call;
 mod data;
 mod expr;
 mod intrinsic;
+mod masked;
 mod privates;
 mod region;
 mod stmt;

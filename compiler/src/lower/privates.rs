@@ -28,9 +28,7 @@ impl Lowerer<'_, '_> {
             }
             declared.extend(self.value(&expr)?.variable().map(|variable| (variable, reduction)));
         }
-        if self.program.problems.has_errors() {
-            return Ok(Vec::new());
-        }
+
         let written = self.device.module.written_by(&self.procedure.body);
         let mut captures = self.captures.take().unwrap_or_default();
         self.adopt_module_scalars(&written, &mut captures);

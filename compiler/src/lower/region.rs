@@ -43,8 +43,11 @@ impl Device {
         let mut lowerer = Lowerer::new(program, self, Subject::Region(scope));
         lowerer.procedure = ir::Procedure { name, span, is_kernel: true, ..ir::Procedure::default() };
         lowerer.span = span;
+        let mark = lowerer.program.problems.mark();
         let loops = lowerer.nest_of(directive, nest)?;
-        let captures = lowerer.classify(directive)?;
+        // With statements missing, scalars would seem to be read before they are set.
+        let captures =
+            if lowerer.program.problems.errors_since(mark) { Vec::new() } else { lowerer.classify(directive)? };
         let procedure = lowerer.procedure;
         self.module.procedures.push(procedure);
         let procedure = self.module.procedures.len() - 1;

@@ -108,7 +108,10 @@ impl<'a> Lowerer<'_, 'a> {
                 let (body, ()) = self.collect(|lowerer| lowerer.statement(inner))?;
                 self.emit(StmtKind::If(vec![Branch { condition, body, span }], Vec::new()));
             }
-            Syntax::Guarded(head, inner) => self.masked(&[(head, std::slice::from_ref(inner))])?,
+            Syntax::Guarded(..) => self.masked(stmt)?,
+            Syntax::Construct(construct) if matches!(construct.arms[0].head, Head::Where(_) | Head::Forall(_)) => {
+                self.masked(stmt)?
+            }
             Syntax::Goto(label) => self.jump(*label).map(|jump| self.output.push(jump))?,
             Syntax::ComputedGoto(labels, selector) => {
                 let selector = self.analyse(selector).and_then(|selector| self.integer(&selector))?;
@@ -202,9 +205,6 @@ impl<'a> Lowerer<'_, 'a> {
                 self.inline(&arms[0].body[self.program[self.scope].specifications..])
             }
             Head::Associate(names) => self.associate(names).and_then(|()| self.inline(&arms[0].body)),
-            Head::Where(_) | Head::Forall(_) => {
-                self.masked(&arms.iter().map(|arm| (&arm.head, &*arm.body)).collect::<Vec<_>>())
-            }
             _ => Err(Problem::unsupported(arms[0].site.span, "`select type` or `select rank` in device code")),
         };
         self.scope = scope;
@@ -352,7 +352,7 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     /// Runs the trips of a `do concurrent` or `forall` in order, the first index fastest.
-    fn concurrent(
+    pub(super) fn concurrent(
         &mut self,
         header: &ast::Concurrent,
         body: impl FnOnce(&mut Self) -> Result<Vec<ir::Stmt>>,
@@ -367,12 +367,6 @@ impl<'a> Lowerer<'_, 'a> {
         }
         self.output.extend(nest);
         Ok(())
-    }
-
-    /// A `where` or `forall`, as its headings with the statements under each.
-    fn masked(&mut self, arms: &[(&'a Head, &'a [Stmt])]) -> Result<()> {
-        let what = if let Head::Where(_) = arms[0].0 { "`where` in device code" } else { "`forall` in device code" };
-        Err(Problem::unsupported(self.span, what))
     }
 
     fn associate(&mut self, names: &[(ast::Ident, ast::Expr)]) -> Result<()> {

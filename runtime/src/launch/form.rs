@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use cufo_compiler::manifest::{Parameter, Passing};
+use smallvec::SmallVec;
 
 use crate::data::{Data, overlap};
 use crate::memory::Place;
@@ -26,6 +27,35 @@ pub fn needs_copy(parameter: &Parameter, data: &Data) -> bool {
     }
 }
 
+/// The lower bound, the extent and the stride in elements of each dimension of an array.
+pub struct Layout(SmallVec<[[i64; 3]; 4]>);
+
+impl Layout {
+    /// An array whose lower bounds the kernel declares itself is passed without them.
+    pub fn new(rank: usize, data: &Data, lower: &[i64]) -> Self {
+        let axis = |index: usize| match data.dims.get(index).filter(|_| data.address != 0) {
+            // An array that is absent or not allocated has no elements.
+            None => [0, 0, 0],
+            Some(dim) => {
+                // Along a single element any stride will do, and the tuned form assumes this one.
+                let stride = if dim.extent == 1 { 1 } else { dim.stride / data.element_bytes as isize };
+                [lower.get(index).copied().unwrap_or(0), dim.extent as i64, stride as i64]
+            }
+        };
+        Self((0..rank).map(axis).collect())
+    }
+
+    /// How many elements the first lies beyond the one whose subscripts are all zero.
+    pub fn origin(&self) -> i64 {
+        self.0.iter().fold(0, |offset, [lower, _, stride]| offset.wrapping_add(lower.wrapping_mul(*stride)))
+    }
+
+    /// As `cufo::Layout` has them.
+    pub fn words(&self) -> impl Iterator<Item = i64> {
+        (0..3).flat_map(|field| self.0.iter().map(move |axis| axis[field]))
+    }
+}
+
 impl Footprint {
     pub fn new(parameter: &Parameter, data: &Data, lower: &[i64], place: Place) -> Self {
         // An element starts a sequence that may run to the end of its array, as an assumed size does.
@@ -36,13 +66,12 @@ impl Footprint {
         let span = if open { place.address..place.end } else { Data { address: place.address, ..data.clone() }.span() };
         let small = |value: i64| value.unsigned_abs() < i32::MAX as u64;
         let mut regular = small((span.len() / parameter.element_bytes) as i64);
-        if let Passing::Array { .. } = parameter.passing {
-            regular &= data
-                .dims
-                .first()
-                .is_none_or(|first| first.extent == 1 || first.stride == parameter.element_bytes as isize);
-            regular &=
-                lower.iter().zip(&data.dims).all(|(&lower, dim)| small(lower) && small(lower + dim.extent as i64));
+        if let Passing::Array { rank, .. } = parameter.passing {
+            let axes = Layout::new(rank, data, lower).0;
+            let reach = axes.iter().map(|&[lower, extent, stride]| {
+                lower.saturating_abs().max(lower.saturating_add(extent).saturating_abs()).saturating_mul(stride.abs())
+            });
+            regular &= axes[0][2] == 1 && small(reach.fold(0, i64::saturating_add));
         }
         Self { address: place.address, span, written: parameter.written, irregular: !regular }
     }

@@ -10,10 +10,10 @@ use std::ffi::c_void;
 use cufo_compiler::manifest::{Kernel, Parameter, Passing, Storage};
 use smallvec::SmallVec;
 
-use self::form::Footprint;
+use self::form::{Footprint, Layout};
 pub use self::geometry::Sizes;
 use self::geometry::{Refusal, Trips};
-use crate::data::{Argument, Data, Dim, integers};
+use crate::data::{Argument, Data, integers};
 use crate::device::{Entry, Geometry, attribute};
 use crate::error::Error;
 use crate::state::Runtime;
@@ -288,22 +288,10 @@ impl Runtime {
                     packed.push(addresses.map(reachable).into_iter().chain(words(&passed.value)));
                 }
                 Passing::Array { rank, .. } => {
-                    // An array that is absent or not allocated has no elements.
-                    let dims = || {
-                        (0..rank).map(|dim| {
-                            passed
-                                .data
-                                .dims
-                                .get(dim)
-                                .copied()
-                                .filter(|_| passed.data.address != 0)
-                                .unwrap_or(Dim { extent: 0, stride: 0 })
-                        })
-                    };
-                    let lower = (0..rank).map(|dim| passed.lower.get(dim).copied().unwrap_or(1));
-                    let strides = dims().map(|dim| (dim.stride / parameter.element_bytes as isize) as i64);
-                    packed.push([reachable(footprint.address)]);
-                    packed.push(lower.chain(dims().map(|dim| dim.extent as i64)).chain(strides));
+                    let layout = Layout::new(rank, &passed.data, &passed.lower);
+                    packed.push([reachable(footprint.address)
+                        .wrapping_sub(layout.origin().wrapping_mul(parameter.element_bytes as i64))]);
+                    packed.push(layout.words());
                 }
             }
         }

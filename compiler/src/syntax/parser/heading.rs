@@ -264,7 +264,10 @@ impl Parser<'_> {
                     ("grid_global", _) if first => Target::GridGlobal,
                     ("host", Target::Device) | ("device", Target::Host) => Target::Both,
                     _ => {
-                        return Err(Problem::syntax(name.span, "expected `global`, `device`, `host` or `host, device`"));
+                        return Err(Problem::syntax(
+                            name.span,
+                            "expected `global`, `device`, `host` or `host, device`",
+                        ));
                     }
                 };
             }
