@@ -18,72 +18,79 @@ module cufo_runtime
   integer(4), parameter :: cufo_device = 1, cufo_static = 2, cufo_pinned = 3
 
   ! The data dummies are targets: without that, gfortran assumes that no later call touches them.
+  ! Nothing is bind(C): its descriptors take their strides from a field that gfortran 12 leaves
+  ! unset after an assignment such as a = reshape(...).
   interface
-    subroutine cufo_configure(site, kernel, grid, block, bytes, stream) bind(C)
+    subroutine cufo_configure(site, kernel, grid, block, bytes, stream)
       integer(4), value :: site, kernel
       type(*), dimension(..) :: grid, block
       integer(8), value :: bytes, stream
     end subroutine
 
-    subroutine cufo_pass(argument) bind(C)
+    subroutine cufo_pass(argument)
       type(*), dimension(..), optional, target :: argument
     end subroutine
 
     ! The lower bounds of the argument passed last, which its descriptor has lost.
-    subroutine cufo_pass_bounds(lower) bind(C)
+    subroutine cufo_pass_bounds(lower)
       integer(8) :: lower(*)
     end subroutine
 
-    subroutine cufo_launch() bind(C)
+    ! Says that the argument passed last is of assumed size.
+    subroutine cufo_pass_open()
+    end subroutine
+
+    subroutine cufo_launch()
     end subroutine
 
     ! Stores the next result of the reductions that were launched last.
-    subroutine cufo_take(variable) bind(C)
+    subroutine cufo_take(variable)
       type(*), dimension(..), target :: variable
     end subroutine
 
-    subroutine cufo_copy(site, to, from) bind(C)
-      integer(4), value :: site
+    ! Bits 0 and 1 of `spaced` say that `to` and `from` may be components of a larger type.
+    subroutine cufo_copy(site, to, from, spaced)
+      integer(4), value :: site, spaced
       type(*), dimension(..), target :: to, from
     end subroutine
 
     ! Whether assignment must allocate its target anew.
-    logical(1) function cufo_differs(to, from) bind(C)
+    logical(1) function cufo_differs(to, from)
       type(*), dimension(..) :: to, from
     end function
 
-    integer(8) function cufo_byte_count(data) bind(C)
+    integer(8) function cufo_byte_count(data)
       type(*), dimension(..) :: data
     end function
 
-    subroutine cufo_fetch(site, bytes, from) bind(C)
+    subroutine cufo_fetch(site, bytes, from)
       integer(4), value :: site
       integer(1) :: bytes(*)
       type(*), dimension(..), target :: from
     end subroutine
 
-    subroutine cufo_initialise(site, static, from) bind(C)
+    subroutine cufo_initialise(site, static, from)
       integer(4), value :: site
       type(*), dimension(..) :: static, from
     end subroutine
 
     ! `global` is the index of a module's variable, or -1. Unless `checked`, a failure ends the program.
-    subroutine cufo_place_next(site, place, global, checked) bind(C)
+    subroutine cufo_place_next(site, place, global, checked)
       integer(4), value :: site, place, global, checked
     end subroutine
 
-    subroutine cufo_placed(data) bind(C)
+    subroutine cufo_placed(data)
       type(*), dimension(..) :: data
     end subroutine
 
     ! The address of the elements of a device array, copied together if they are not contiguous.
-    type(cufo_c_ptr) function cufo_pack(site, array) bind(C)
+    type(cufo_c_ptr) function cufo_pack(site, array)
       import
       integer(4), value :: site
       type(*), dimension(..), target :: array
     end function
 
-    subroutine cufo_unpack(site, array, packed, written) bind(C)
+    subroutine cufo_unpack(site, array, packed, written)
       integer(4), value :: site, written
       type(*), dimension(..), target :: array, packed
     end subroutine

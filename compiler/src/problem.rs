@@ -44,7 +44,7 @@ impl Problem {
     }
 
     #[must_use]
-    pub fn as_warning(mut self) -> Self {
+    pub fn into_warning(mut self) -> Self {
         self.diagnostic.severity = Severity::Warning;
         self
     }

@@ -1,34 +1,36 @@
-//! Fortran data as gfortran describes it to a `bind(C)` procedure.
+//! Fortran data as gfortran describes it to a procedure with an assumed-rank argument.
 #![allow(unsafe_code, reason = "reads the descriptors and the host data of the Fortran program")]
 
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
-/// The start of a `CFI_cdesc_t`; one [`RawDim`] for each rank follows it.
+/// The start of gfortran's descriptor, as it has been since version 8. One [`RawDim`] for each rank follows it.
 #[repr(C)]
 pub struct Descriptor {
     base: usize,
+    offset: isize,
     element_bytes: usize,
     version: i32,
     rank: i8,
-    attribute: i8,
-    /// The class in the low byte, and the kind above it.
-    ty: i16,
+    class: i8,
+    attribute: i16,
+    /// The bytes that a stride of one covers. It is not always set where that is `element_bytes`.
+    span: isize,
 }
 
 #[repr(C)]
 struct RawDim {
-    lower: isize,
-    extent: isize,
     stride: isize,
+    lower: isize,
+    upper: isize,
 }
 
-const INTEGER_CLASS: i16 = 1;
+const INTEGER_CLASS: i8 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dim {
-    /// Negative for the last dimension of an assumed-size array, and for some empty ones.
+    /// Negative for the last dimension of an assumed-size array, once the program has said that it is one.
     pub extent: isize,
     /// In bytes.
     pub stride: isize,
@@ -50,15 +52,24 @@ pub struct Argument(*const Descriptor);
 
 impl Argument {
     pub fn data(self) -> Data {
+        self.read(false)
+    }
+
+    /// `spaced` is for a pointer or a component, whose elements may lie within larger ones.
+    pub fn read(self, spaced: bool) -> Data {
         // SAFETY: gfortran passes null or a descriptor that lives for the call.
-        let Some(descriptor) = (unsafe { self.0.as_ref() }) else { return Data::default() };
+        let Some(descriptor) = unsafe { self.0.as_ref() }.filter(|descriptor| descriptor.base != 0) else {
+            return Data::default();
+        };
         // SAFETY: as many dimensions as its rank follow a descriptor.
         let dims = unsafe { std::slice::from_raw_parts(self.0.add(1).cast::<RawDim>(), descriptor.rank as usize) };
+        let unit = if spaced { descriptor.span } else { descriptor.element_bytes as isize };
+        let dim = |dim: &RawDim| Dim { extent: (dim.upper - dim.lower + 1).max(0), stride: dim.stride * unit };
         Data {
             address: descriptor.base,
             element_bytes: descriptor.element_bytes,
-            is_integer: descriptor.ty & 0xff == INTEGER_CLASS,
-            dims: dims.iter().map(|dim| Dim { extent: dim.extent, stride: dim.stride }).collect(),
+            is_integer: descriptor.class == INTEGER_CLASS,
+            dims: dims.iter().map(dim).collect(),
         }
     }
 

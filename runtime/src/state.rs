@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use cufo_compiler::{Code, Diagnostic, Manifest, Severity};
@@ -25,7 +25,10 @@ thread_local! {
 
 /// Streams or events, under numbers that are never used twice. Each is a device's index and its handle.
 #[derive(Default)]
-pub struct Handles(Mutex<(i64, BTreeMap<i64, (usize, usize)>)>);
+pub struct Handles {
+    last: AtomicI64,
+    live: Mutex<BTreeMap<i64, (usize, usize)>>,
+}
 
 pub struct Runtime {
     pub manifest: Arc<Manifest>,
@@ -51,18 +54,17 @@ pub fn runtime() -> &'static Runtime {
 
 impl Handles {
     pub fn add(&self, device: usize, handle: usize) -> i64 {
-        let (last, handles) = &mut *self.0.lock();
-        *last += 1;
-        handles.insert(*last, (device, handle));
-        *last
+        let number = self.last.fetch_add(1, Ordering::Relaxed) + 1;
+        self.live.lock().insert(number, (device, handle));
+        number
     }
 
     pub fn get(&self, number: i64) -> Result<(usize, usize)> {
-        self.0.lock().1.get(&number).copied().ok_or(Error::INVALID_HANDLE)
+        self.live.lock().get(&number).copied().ok_or(Error::INVALID_HANDLE)
     }
 
     pub fn remove(&self, number: i64) -> Result<(usize, usize)> {
-        self.0.lock().1.remove(&number).ok_or(Error::INVALID_HANDLE)
+        self.live.lock().remove(&number).ok_or(Error::INVALID_HANDLE)
     }
 }
 

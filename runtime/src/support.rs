@@ -10,17 +10,19 @@ pub(crate) const TABLE_SYMBOL: &str = "cufo_entry_points";
 /// An assembly file to link into the host program: it leads the program's calls to the runtime.
 ///
 /// Each name is a jump through a table, so the program links with nothing undefined, and the
-/// runner's own executable needs to export nothing.
+/// runner's own executable needs to export nothing. A user's procedure of the same name wins.
 pub fn entry_points() -> GeneratedFile {
     let table = entries::table();
     let mut text = String::from(".text\n");
     for (index, (name, _)) in table.iter().enumerate() {
+        // gfortran puts an underscore after an external's name.
+        let name = if name.starts_with("__wrap_") { name.to_string() } else { format!("{name}_") };
         let slot = format!(".Ltable+{}", index * size_of::<usize>());
         let jump = match cfg!(target_arch = "aarch64") {
             true => format!("adrp x16, {slot}\n  ldr x16, [x16, :lo12:{slot}]\n  br x16"),
             false => format!("jmp *{slot}(%rip)"),
         };
-        text += &format!(".globl {name}\n.hidden {name}\n.type {name}, %function\n{name}:\n  {jump}\n");
+        text += &format!(".weak {name}\n.hidden {name}\n.type {name}, %function\n{name}:\n  {jump}\n");
     }
     text += &format!(
         ".bss\n.balign 8\n.globl {TABLE_SYMBOL}\n{TABLE_SYMBOL}:\n.Ltable:\n  .zero {}\n",

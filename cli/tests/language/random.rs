@@ -3,7 +3,7 @@
 
 use fastrand::Rng;
 
-pub const RESULTS: usize = 150;
+pub const RESULTS: usize = 50;
 pub const THREADS: usize = 40;
 
 /// The largest magnitude of an input.

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{Rewriter, deferred_shape};
 use crate::problem::{Problem, Result};
-use crate::sema::{Expr, ExprKind, Flags, Type};
+use crate::sema::{Class, Expr, ExprKind, Flags, Symbol, Type};
 use crate::syntax::ast;
 
 impl Rewriter<'_, '_> {
@@ -62,8 +62,21 @@ impl Rewriter<'_, '_> {
             statements.extend(self.allocation(target, &to, bounds_of(&from, target.rank.unwrap_or(0)), None, ""));
             statements.push("end if".into());
         }
-        statements.push(format!("call cufo_copy({site}, {to}, {from})"));
+        let spaced =
+            u8::from(self.is_spaced(target)) + 2 * u8::from(self.is_spaced(value) && from == self.render(value.span));
+        statements.push(format!("call cufo_copy({site}, {to}, {from}, {spaced})"));
         Ok(Some(statements))
+    }
+
+    /// Whether the elements of a host array may be parts of larger ones, as after `p => points%x`.
+    fn is_spaced(&self, array: &Expr) -> bool {
+        let spaces = |part: &Expr| match (&part.kind, part.whole().map(|id| &self.program[id])) {
+            (_, Some(Symbol { class: Class::Associate(selector), .. })) => self.is_spaced(selector),
+            (_, Some(symbol)) if symbol.has(Flags::POINTER) => true,
+            (ExprKind::Index(..), _) => false,
+            _ => part.base().is_some_and(|base| !base.is_scalar()),
+        };
+        !self.is_device(array) && array.chain().any(|part| !part.is_scalar() && spaces(part))
     }
 
     /// The checks that gfortran would make, had it seen the assignment.

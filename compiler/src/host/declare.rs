@@ -124,7 +124,7 @@ impl<'a> Rewriter<'_, 'a> {
         self.check_variable(id)?;
         let (name, in_module) = (self.program.spelling(id), self.program.is_in_module(id));
         if in_module && symbol.space.is_device() && symbol.is_dynamic() {
-            return Ok(pass(name, symbol.rank() > Some(0)));
+            return Ok(pass(name, symbol.rank() > Some(0), false));
         } else if !self.is_relocated(id) {
             return Ok(Vec::new());
         }

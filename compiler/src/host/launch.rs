@@ -97,7 +97,8 @@ impl<'a> Rewriter<'_, 'a> {
             });
         }
         self.designator(actual)?;
-        Ok(pass(&self.render(actual.span), symbol.is_dynamic() && symbol.rank() > Some(0)))
+        let open = actual.whole().is_some_and(|id| self.program[id].is_assumed_size());
+        Ok(pass(&self.render(actual.span), symbol.is_dynamic() && symbol.rank() > Some(0), open))
     }
 
     /// `type(*)` refuses some derived types, so these go as their bytes.
@@ -122,7 +123,7 @@ impl<'a> Rewriter<'_, 'a> {
         for capture in &region.captures {
             match capture.value {
                 Some(ty) => statements.push(self.pass_value(self.text(capture.span).into(), ty)),
-                None => statements.extend(pass(self.text(capture.span), capture.with_bounds)),
+                None => statements.extend(pass(self.text(capture.span), capture.with_bounds, capture.is_open)),
             }
         }
         statements.push("call cufo_launch()".into());
@@ -152,8 +153,9 @@ impl<'a> Rewriter<'_, 'a> {
     }
 }
 
-/// Passes data by its address.
-pub(super) fn pass(text: &str, with_bounds: bool) -> Vec<String> {
+/// Passes data by its address. `open` is for an assumed-size array.
+pub(super) fn pass(text: &str, with_bounds: bool, open: bool) -> Vec<String> {
     let bounds = with_bounds.then(|| format!("call cufo_pass_bounds(cufo_lbound({text}, kind=8))"));
-    std::iter::once(format!("call cufo_pass({text})")).chain(bounds).collect()
+    let open = open.then(|| "call cufo_pass_open()".into());
+    std::iter::once(format!("call cufo_pass({text})")).chain(bounds).chain(open).collect()
 }

@@ -109,6 +109,7 @@ impl Shape {
 impl Procedure {
     /// Whether the tuned form may promise that only this parameter reaches its data.
     pub fn may_restrict(&self, variable: &Variable) -> bool {
-        !variable.volatile && !variable.pointer && !(variable.written && self.communicates)
+        let exchanged = variable.written && self.communicates;
+        !(variable.volatile || variable.pointer || exchanged)
     }
 }

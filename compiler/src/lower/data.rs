@@ -164,6 +164,7 @@ impl Lowerer<'_, '_> {
             span: expr.span,
             value: (!reachable).then_some(ty),
             with_bounds: shape.has_strides(),
+            is_open: symbol.is_some_and(sema::Symbol::is_assumed_size),
             is_reduction: false,
         };
         let storage = if reachable { Storage::Reference } else { Storage::Value };

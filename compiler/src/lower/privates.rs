@@ -55,7 +55,8 @@ impl Lowerer<'_, '_> {
     fn adopt_module_scalars(&self, written: &[VarId], captures: &mut Vec<(Capture, VarId)>) {
         for &(id, span) in &self.module_uses {
             if written.contains(&id) && reduction_of(&self.procedure.body, id).is_some() {
-                captures.push((Capture { span, value: None, with_bounds: false, is_reduction: true }, id));
+                captures
+                    .push((Capture { span, value: None, with_bounds: false, is_open: false, is_reduction: true }, id));
             }
         }
     }
@@ -98,14 +99,14 @@ impl Lowerer<'_, '_> {
         if let Some(span) = flow.unsure {
             let message =
                 format!("`{name}` may be read here before this trip sets it; it does not keep what other trips set");
-            self.program.problems.push(Problem::device(span, message).as_warning());
+            self.program.problems.push(Problem::device(span, message).into_warning());
             return Ok(false);
         }
         if !flow.read {
             let message = format!("each thread has its own `{name}`, so the host will not see this value");
             self.program
                 .problems
-                .push(Problem::device(first_use, message).as_warning().hint("use a reduction or a device variable"));
+                .push(Problem::device(first_use, message).into_warning().hint("use a reduction or a device variable"));
         }
         self.procedure.variables[id].storage = Storage::Local;
         Ok(true)
@@ -137,7 +138,7 @@ impl Lowerer<'_, '_> {
                 span,
                 "trips that run side by side update the same device data here, so updates may be lost",
             );
-            self.program.problems.push(warning.as_warning().hint("reduce into a scalar, or use an atomic function"));
+            self.program.problems.push(warning.into_warning().hint("reduce into a scalar, or use an atomic function"));
         }
     }
 }

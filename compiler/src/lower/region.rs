@@ -15,6 +15,8 @@ pub struct Capture {
     pub value: Option<Type>,
     /// Whether the kernel needs its lower bounds.
     pub with_bounds: bool,
+    /// Whether it is an assumed-size array.
+    pub is_open: bool,
     /// Whether it gets a result back.
     pub is_reduction: bool,
 }

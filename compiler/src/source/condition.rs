@@ -109,7 +109,8 @@ impl Parser<'_> {
     }
 
     fn unary(&mut self) -> Result<Value, String> {
-        let prefixes: [(&str, fn(i64) -> i64); 4] =
+        type Operation = fn(i64) -> i64;
+        let prefixes: [(&str, Operation); 4] =
             [("!", |v| i64::from(v == 0)), ("-", i64::wrapping_neg), ("+", |v| v), ("~", |v| !v)];
         if let Some((_, operation)) = prefixes.into_iter().find(|(prefix, _)| self.eat(prefix)) {
             return Ok(self.nested(Self::unary)?.map(operation));

@@ -235,7 +235,7 @@ impl<'r> Reader<'r> {
                     };
                 branch.settled |= branch.active;
             }
-            "endif" => drop(cursor.branches.pop().ok_or_else(unmatched)?),
+            "endif" => _ = cursor.branches.pop().ok_or_else(unmatched)?,
             _ if !active => {}
             "" | "pragma" | "ident" => {}
             "define" => macros.define(rest).map_err(|error| error.to_string())?,

@@ -6,11 +6,11 @@ use crate::source::Span;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Name,
-    /// Digits. A kind suffix follows as a `KindSuffix`.
+    /// Digits. A kind suffix follows as a `Suffix`.
     Integer,
     Real,
     /// `_` and the digits or name after a literal.
-    KindSuffix,
+    Suffix,
     String,
     Boz,
     /// `.and.`, `.true.` and the like.
@@ -49,7 +49,7 @@ pub fn tokenize<'t>(text: &'t str, offset: u32, tokens: &mut Vec<Token<'t>>) -> 
             [b'b' | b'B' | b'o' | b'O' | b'z' | b'Z', b'\'' | b'"', ..] => {
                 (Kind::Boz, 1 + string_length(&rest[1..]).ok_or_else(unclosed)?)
             }
-            [b'_', ..] if follows_literal() => (Kind::KindSuffix, name_length(rest)),
+            [b'_', ..] if follows_literal() => (Kind::Suffix, name_length(rest)),
             [b'a'..=b'z' | b'A'..=b'Z' | b'_', ..] => (Kind::Name, name_length(rest)),
             [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => number(rest),
             [b'\'' | b'"', ..] => (Kind::String, string_length(rest).ok_or_else(unclosed)?),

@@ -6,34 +6,36 @@ use crate::error::{Error, Result};
 use crate::state::{Runtime, runtime};
 
 super::list!(
-    cufo_get_device_count,
-    cufo_get_device,
-    cufo_set_device,
-    cufo_device_synchronize,
-    cufo_get_version,
+    cudagetdevicecount,
+    cudagetdevice,
+    cudasetdevice,
+    cudadevicesynchronize,
+    cudathreadsynchronize,
+    cudaruntimegetversion,
+    cudadrivergetversion,
     cufo_device_name,
     cufo_device_attribute,
-    cufo_get_last_error,
-    cufo_peek_at_last_error,
+    cudagetlasterror,
+    cudapeekatlasterror,
     cufo_error_text,
-    cufo_stream_create,
-    cufo_stream_create_with_flags,
-    cufo_stream_destroy,
-    cufo_stream_synchronize,
-    cufo_stream_query,
-    cufo_stream_wait_event,
-    cufo_event_create,
-    cufo_event_create_with_flags,
-    cufo_event_destroy,
-    cufo_event_record,
-    cufo_event_synchronize,
-    cufo_event_query,
-    cufo_event_elapsed_time,
-    cufo_mem_get_info,
-    cufo_memcpy,
-    cufo_memcpy_async,
-    cufo_memcpy_2d,
-    cufo_memset,
+    cudastreamcreate,
+    cudastreamcreatewithflags,
+    cudastreamdestroy,
+    cudastreamsynchronize,
+    cudastreamquery,
+    cudastreamwaitevent,
+    cudaeventcreate,
+    cudaeventcreatewithflags,
+    cudaeventdestroy,
+    cudaeventrecord,
+    cudaeventsynchronize,
+    cudaeventquery,
+    cudaeventelapsedtime,
+    cudamemgetinfo,
+    cudamemcpy,
+    cudamemcpyasync,
+    cudamemcpy2d,
+    cudamemset,
 );
 
 /// A Fortran string, padded with blanks.
@@ -107,23 +109,31 @@ impl Runtime {
     }
 }
 
-extern "C" fn cufo_get_device_count(count: &mut i32) -> i32 {
+extern "C" fn cudagetdevicecount(count: &mut i32) -> i32 {
     query(count, |runtime| Ok(runtime.devices.len() as i32))
 }
 
-extern "C" fn cufo_get_device(device: &mut i32) -> i32 {
+extern "C" fn cudagetdevice(device: &mut i32) -> i32 {
     query(device, |runtime| Ok(runtime.current_device() as i32))
 }
 
-extern "C" fn cufo_set_device(device: i32) -> i32 {
+extern "C" fn cudasetdevice(device: i32) -> i32 {
     api(|runtime| runtime.select_device(device.try_into().map_err(|_| Error::INVALID_DEVICE)?))
 }
 
-extern "C" fn cufo_device_synchronize() -> i32 {
+extern "C" fn cudadevicesynchronize() -> i32 {
     api(|runtime| runtime.device().synchronize())
 }
 
-extern "C" fn cufo_get_version(version: &mut i32) -> i32 {
+extern "C" fn cudathreadsynchronize() -> i32 {
+    cudadevicesynchronize()
+}
+
+extern "C" fn cudaruntimegetversion(version: &mut i32) -> i32 {
+    cudadrivergetversion(version)
+}
+
+extern "C" fn cudadrivergetversion(version: &mut i32) -> i32 {
     query(version, |runtime| Ok(runtime.device().version()))
 }
 
@@ -137,11 +147,11 @@ extern "C" fn cufo_device_attribute(device: i32, attribute: i32) -> i32 {
     runtime().numbered(device).map_or(0, |device| device.attribute(attribute))
 }
 
-extern "C" fn cufo_get_last_error() -> i32 {
+extern "C" fn cudagetlasterror() -> i32 {
     runtime().last_error(true)
 }
 
-extern "C" fn cufo_peek_at_last_error() -> i32 {
+extern "C" fn cudapeekatlasterror() -> i32 {
     runtime().last_error(false)
 }
 
@@ -150,30 +160,30 @@ extern "C" fn cufo_error_text(code: i32, named: i32, result: &mut Text) {
     *result = text(if named != 0 { name } else { description });
 }
 
-extern "C" fn cufo_stream_create(stream: &mut i64) -> i32 {
-    cufo_stream_create_with_flags(stream, 0)
+extern "C" fn cudastreamcreate(stream: &mut i64) -> i32 {
+    cudastreamcreatewithflags(stream, 0)
 }
 
-extern "C" fn cufo_stream_create_with_flags(stream: &mut i64, flags: u32) -> i32 {
+extern "C" fn cudastreamcreatewithflags(stream: &mut i64, flags: u32) -> i32 {
     query(stream, |runtime| Ok(runtime.streams.add(runtime.current_device(), runtime.device().create_stream(flags)?)))
 }
 
-extern "C" fn cufo_stream_destroy(stream: Argument) -> i32 {
+extern "C" fn cudastreamdestroy(stream: Argument) -> i32 {
     api(|runtime| {
         let (device, handle) = runtime.streams.remove(stream.integer().unwrap_or(0))?;
         runtime.devices[device].destroy_stream(handle)
     })
 }
 
-extern "C" fn cufo_stream_synchronize(stream: Argument) -> i32 {
+extern "C" fn cudastreamsynchronize(stream: Argument) -> i32 {
     api(|runtime| runtime.stream_argument(stream).and_then(|(device, stream)| device.finish_stream(stream, true)))
 }
 
-extern "C" fn cufo_stream_query(stream: Argument) -> i32 {
+extern "C" fn cudastreamquery(stream: Argument) -> i32 {
     api(|runtime| runtime.stream_argument(stream).and_then(|(device, stream)| device.finish_stream(stream, false)))
 }
 
-extern "C" fn cufo_stream_wait_event(stream: Argument, event: i64, _flags: Option<&i32>) -> i32 {
+extern "C" fn cudastreamwaitevent(stream: Argument, event: i64, _flags: Option<&i32>) -> i32 {
     api(|runtime| {
         runtime
             .stream_argument(stream)
@@ -181,36 +191,36 @@ extern "C" fn cufo_stream_wait_event(stream: Argument, event: i64, _flags: Optio
     })
 }
 
-extern "C" fn cufo_event_create(event: &mut i64) -> i32 {
-    cufo_event_create_with_flags(event, 0)
+extern "C" fn cudaeventcreate(event: &mut i64) -> i32 {
+    cudaeventcreatewithflags(event, 0)
 }
 
-extern "C" fn cufo_event_create_with_flags(event: &mut i64, flags: u32) -> i32 {
+extern "C" fn cudaeventcreatewithflags(event: &mut i64, flags: u32) -> i32 {
     query(event, |runtime| Ok(runtime.events.add(runtime.current_device(), runtime.device().create_event(flags)?)))
 }
 
-extern "C" fn cufo_event_destroy(event: i64) -> i32 {
+extern "C" fn cudaeventdestroy(event: i64) -> i32 {
     api(|runtime| {
         runtime.events.remove(event).and_then(|(device, handle)| runtime.devices[device].destroy_event(handle))
     })
 }
 
-extern "C" fn cufo_event_record(event: i64, stream: Argument) -> i32 {
+extern "C" fn cudaeventrecord(event: i64, stream: Argument) -> i32 {
     api(|runtime| {
         let ((owner, event), (device, stream)) = (runtime.event(event)?, runtime.stream_argument(stream)?);
         if std::ptr::addr_eq(owner, device) { device.record_event(event, stream) } else { Err(Error::INVALID_HANDLE) }
     })
 }
 
-extern "C" fn cufo_event_synchronize(event: i64) -> i32 {
+extern "C" fn cudaeventsynchronize(event: i64) -> i32 {
     api(|runtime| runtime.event(event).and_then(|(device, event)| device.finish_event(event, true)))
 }
 
-extern "C" fn cufo_event_query(event: i64) -> i32 {
+extern "C" fn cudaeventquery(event: i64) -> i32 {
     api(|runtime| runtime.event(event).and_then(|(device, event)| device.finish_event(event, false)))
 }
 
-extern "C" fn cufo_event_elapsed_time(milliseconds: &mut f32, start: i64, end: i64) -> i32 {
+extern "C" fn cudaeventelapsedtime(milliseconds: &mut f32, start: i64, end: i64) -> i32 {
     query(milliseconds, |runtime| match (runtime.event(start)?, runtime.event(end)?) {
         ((device, start), (other, end)) if std::ptr::addr_eq(device, other) => {
             Ok((device.elapsed(start, end)? * 1e3) as f32)
@@ -219,7 +229,7 @@ extern "C" fn cufo_event_elapsed_time(milliseconds: &mut f32, start: i64, end: i
     })
 }
 
-extern "C" fn cufo_mem_get_info(free: &mut u64, total: &mut u64) -> i32 {
+extern "C" fn cudamemgetinfo(free: &mut u64, total: &mut u64) -> i32 {
     api(|runtime| {
         runtime
             .device()
@@ -230,11 +240,11 @@ extern "C" fn cufo_mem_get_info(free: &mut u64, total: &mut u64) -> i32 {
 
 // The addresses tell the direction, so the argument that states it is not needed.
 
-extern "C" fn cufo_memcpy(to: Argument, from: Argument, elements: Argument, _direction: Option<&i32>) -> i32 {
+extern "C" fn cudamemcpy(to: Argument, from: Argument, elements: Argument, _direction: Option<&i32>) -> i32 {
     api(|runtime| count(elements).and_then(|width| runtime.copy_rows([(to, width), (from, width)], width, 1, None)))
 }
 
-extern "C" fn cufo_memcpy_async(
+extern "C" fn cudamemcpyasync(
     to: Argument,
     from: Argument,
     elements: Argument,
@@ -248,7 +258,7 @@ extern "C" fn cufo_memcpy_async(
     })
 }
 
-extern "C" fn cufo_memcpy_2d(
+extern "C" fn cudamemcpy2d(
     to: Argument,
     to_pitch: Argument,
     from: Argument,
@@ -262,7 +272,7 @@ extern "C" fn cufo_memcpy_2d(
     })
 }
 
-extern "C" fn cufo_memset(data: Argument, value: Argument, elements: Argument) -> i32 {
+extern "C" fn cudamemset(data: Argument, value: Argument, elements: Argument) -> i32 {
     api(|runtime| {
         let (data, element, count) = (data.data(), value.bytes(), count(elements)?);
         let side = runtime.side(&data, 0, count.checked_mul(data.element_bytes).ok_or(Error::INVALID_VALUE)?)?;

@@ -11,6 +11,7 @@ super::list!(
     cufo_configure,
     cufo_pass,
     cufo_pass_bounds,
+    cufo_pass_open,
     cufo_launch,
     cufo_take,
     cufo_copy,
@@ -46,6 +47,10 @@ extern "C" fn cufo_pass_bounds(lower: *const i64) {
     runtime().pass_bounds(|rank| SmallVec::from_slice(unsafe { std::slice::from_raw_parts(lower, rank) }));
 }
 
+extern "C" fn cufo_pass_open() {
+    runtime().pass_open();
+}
+
 extern "C" fn cufo_launch() {
     runtime().launch();
 }
@@ -54,8 +59,8 @@ extern "C" fn cufo_take(variable: Argument) {
     runtime().take_result(&variable.data());
 }
 
-extern "C" fn cufo_copy(site: i32, to: Argument, from: Argument) {
-    runtime().assign(site as usize, &to.data(), &from.data());
+extern "C" fn cufo_copy(site: i32, to: Argument, from: Argument, spaced: i32) {
+    runtime().assign(site as usize, &to.read(spaced & 1 != 0), &from.read(spaced & 2 != 0));
 }
 
 extern "C" fn cufo_differs(to: Argument, from: Argument) -> bool {
@@ -65,7 +70,7 @@ extern "C" fn cufo_differs(to: Argument, from: Argument) -> bool {
 }
 
 extern "C" fn cufo_byte_count(data: Argument) -> i64 {
-    Some(data.data()).filter(|data| data.address != 0).map_or(0, |data| data.bytes() as i64)
+    data.data().bytes() as i64
 }
 
 extern "C" fn cufo_fetch(site: i32, bytes: usize, from: Argument) {

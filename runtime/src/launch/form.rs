@@ -33,7 +33,7 @@ pub struct Layout(SmallVec<[[i64; 3]; 4]>);
 impl Layout {
     /// An array whose lower bounds the kernel declares itself is passed without them.
     pub fn new(rank: usize, data: &Data, lower: &[i64]) -> Self {
-        let axis = |index: usize| match data.dims.get(index).filter(|_| data.address != 0) {
+        let axis = |index: usize| match data.dims.get(index) {
             // An array that is absent or not allocated has no elements.
             None => [0, 0, 0],
             Some(dim) => {

@@ -107,6 +107,10 @@ impl Runtime {
         self.building(|_, passed| passed.last_mut().map(|last| last.lower = read(last.data.dims.len())));
     }
 
+    pub fn pass_open(&self) {
+        self.building(|_, passed| passed.last_mut()?.data.dims.last_mut().map(|last| last.extent = -1));
+    }
+
     pub fn take_result(&self, variable: &Data) {
         let (site, result) = RESULTS.with_borrow_mut(|(site, results)| (*site, results.pop_front()));
         self.write(site, variable, &result.expect("generated code takes one result for each reduction"));

@@ -144,7 +144,7 @@ impl Parser<'_> {
         let token = self.next();
         if token.text.contains(char::REPLACEMENT_CHARACTER) {
             let message = "this string is not UTF-8, so some of its characters are replaced";
-            self.warnings.push(Problem::syntax(token.span, message).as_warning().hint("save the file as UTF-8"));
+            self.warnings.push(Problem::syntax(token.span, message).into_warning().hint("save the file as UTF-8"));
         }
         let (quote, inner) = (&token.text[..1], &token.text[1..token.text.len() - 1]);
         self.node(token.span, ExprKind::String(inner.replace(&quote.repeat(2), quote)))
@@ -162,7 +162,7 @@ impl Parser<'_> {
     }
 
     fn kind_suffix(&mut self) -> Option<Box<Expr>> {
-        let token = (self.peek().kind == Kind::KindSuffix).then(|| self.next())?;
+        let token = (self.peek().kind == Kind::Suffix).then(|| self.next())?;
         let (text, span) = (&token.text[1..], Span { lo: token.span.lo + 1, ..token.span });
         let kind = match text.parse() {
             Ok(value) => ExprKind::Integer(value, None),

@@ -120,12 +120,9 @@ struct Fiber {
 
 impl Fiber {
     fn meeting(&mut self, kind: u32) -> Option<&mut Meeting> {
+        let State::Waiting(meeting) = self.state else { return None };
         // SAFETY: the meeting lives on the stack of this fiber, which is suspended.
-        if let State::Waiting(meeting) = self.state {
-            Some(unsafe { &mut *meeting }).filter(|meeting| meeting.kind == kind)
-        } else {
-            None
-        }
+        Some(unsafe { &mut *meeting }).filter(|meeting| meeting.kind == kind)
     }
 }
 
