@@ -29,6 +29,9 @@ pub enum Command {
         run: RunArgs,
         #[command(flatten)]
         results: ResultArgs,
+        /// Where the files that the program wrote go. The default is the current folder
+        #[arg(long, value_name = "DIR")]
+        output: Option<PathBuf>,
         #[command(flatten)]
         local: SandboxArgs,
     },
@@ -73,17 +76,23 @@ pub enum Command {
     Wait {
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
+        /// Save the files that the program wrote; those of several jobs go in DIR/ID
+        #[arg(long, value_name = "DIR")]
+        output: Option<PathBuf>,
     },
     /// Cancel jobs
     Cancel {
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
     },
-    /// Get a finished job's artifacts, report or timings; by default the artifacts, into cufo-ID
+    /// Get a finished job's files, artifacts, report or timings; by default the first two, into cufo-ID
     Fetch {
         id: String,
         #[command(flatten)]
         results: ResultArgs,
+        /// Save the files that the program wrote
+        #[arg(long, value_name = "DIR")]
+        output: Option<PathBuf>,
     },
     /// List the targets, toolkits and GPUs
     Targets,
@@ -144,7 +153,7 @@ impl Device {
 
 #[derive(Args)]
 pub struct Files {
-    /// The source files, in any order
+    /// The source files, in any order. A folder stands for the Fortran sources in it
     #[arg(required = true, value_name = "FILES")]
     pub files: Vec<String>,
 }
@@ -181,6 +190,9 @@ pub struct RunArgs {
     /// Set a variable for the program, or pass on this shell's; may be repeated
     #[arg(long, value_name = "NAME[=VALUE]")]
     pub env: Vec<String>,
+    /// A file or a folder that the program finds in its working folder; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub data: Vec<PathBuf>,
     /// The program's arguments
     #[arg(last = true, value_name = "ARGS")]
     pub arguments: Vec<String>,
@@ -232,9 +244,12 @@ pub struct ServiceArgs {
     /// The most that a program may print
     #[arg(long, env = "CUFO_MAX_OUTPUT", default_value_t = 1 << 30, value_name = "BYTES")]
     pub max_output: u64,
-    /// The largest source, standard input or artifact
+    /// The largest file that goes to a job or comes from one
     #[arg(long, env = "CUFO_MAX_FILE", default_value_t = 1 << 30, value_name = "BYTES")]
     pub max_file: u64,
+    /// The most that comes back of the files that one program wrote
+    #[arg(long, env = "CUFO_MAX_RETURNED", default_value_t = 4 << 30, value_name = "BYTES")]
+    pub max_returned: u64,
     /// How long a worker may be silent before it loses its job
     #[arg(long, env = "CUFO_LEASE", default_value_t = 10, value_name = "SECONDS")]
     #[arg(value_parser = clap::value_parser!(u64).range(2..=3600))]

@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod flags;
 mod keep;
+mod output;
 mod remote;
 mod request;
 mod show;
@@ -20,6 +21,7 @@ use commands::{host, job, manage, operate};
 use cufo_proto::{ABORTED_STATUS, v1::Action};
 use cufo_worker::sandbox::runner;
 use flags::Split;
+use output::Destination;
 use remote::Remote;
 
 fn main() -> ExitCode {
@@ -59,12 +61,14 @@ async fn dispatch(Cli { server, command }: Cli, flags: Vec<String>) -> Result<u8
     let server = server.as_deref().filter(|url| !url.is_empty());
     let remote = || Remote::required(server);
     match command {
-        Command::Run { build, run, results, local } => {
-            job::execute(server, request::make(Action::Run, build, Some(run), flags).await?, &results, &local).await
+        Command::Run { build, run, results, output, local } => {
+            let request = request::make(Action::Run, build, Some(run), flags).await?;
+            let output = output.map_or(Ok(Destination::current()), Destination::at)?;
+            job::execute(server, request, &results, output, &local).await
         }
         Command::Build { build, results } => {
             let request = request::make(Action::Build, build, None, flags).await?;
-            job::execute(server, request, &results, &Default::default()).await
+            job::execute(server, request, &results, Destination::current(), &Default::default()).await
         }
         Command::Check { files } => job::check(request::make(Action::Build, files.into(), None, flags).await?).await,
         Command::Submit { build, run } => {
@@ -73,9 +77,9 @@ async fn dispatch(Cli { server, command }: Cli, flags: Vec<String>) -> Result<u8
         Command::Jobs { limit } => manage::jobs(&remote()?, limit).await,
         Command::Status { id } => manage::status(&remote()?, &id).await,
         Command::Logs { id, follow } => manage::logs(&remote()?, &id, follow).await,
-        Command::Wait { ids } => manage::wait(&remote()?, &ids).await,
+        Command::Wait { ids, output } => manage::wait(&remote()?, &ids, output).await,
         Command::Cancel { ids } => manage::cancel(&remote()?, &ids).await,
-        Command::Fetch { id, results } => manage::fetch(&remote()?, &id, results).await,
+        Command::Fetch { id, results, output } => manage::fetch(&remote()?, &id, results, output).await,
         Command::Targets => host::targets(server).await,
         Command::Doctor => host::doctor(server).await,
         Command::Setup { toolkit } => host::setup(&toolkit).await,

@@ -2,6 +2,7 @@
 
 mod connection;
 mod needs;
+pub mod paths;
 mod result;
 mod spec;
 pub mod trace;

@@ -33,6 +33,22 @@ impl JobResult {
     pub fn aborted(message: impl Into<String>) -> Self {
         Self::ended(Outcome::Aborted, ABORTED_STATUS.into(), message)
     }
+
+    /// Notes that files the program wrote are lost. A script must not take that for success.
+    pub fn lose_output(&mut self, warning: String) {
+        self.output_warnings.push(warning);
+        if self.outcome() == Outcome::Succeeded {
+            self.set_outcome(Outcome::Aborted);
+            self.exit_status = ABORTED_STATUS.into();
+            self.message = "the program succeeded, but not all of its files came back".into();
+        }
+    }
+
+    /// The digests of the artifacts and the output files.
+    pub fn digests(&self) -> impl Iterator<Item = &str> {
+        let artifacts = self.artifacts.iter().flat_map(|artifact| &artifact.file);
+        artifacts.chain(self.output_files.iter().flat_map(|output| &output.file)).map(|file| file.digest.as_str())
+    }
 }
 
 impl From<Kind> for Event {

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use crate::v1::{Action, DeviceKind, File, JobSpec, RunOptions, file::Body};
+use crate::{
+    paths,
+    v1::{Action, DeviceKind, File, JobSpec, RunOptions, file::Body},
+};
 
 const MAX_DEVICES: u32 = 64;
 const MAX_NAME_BYTES: usize = 4096;
@@ -47,7 +50,7 @@ impl JobSpec {
 
     /// The digests of the files that travel outside the spec.
     pub fn digests(&self) -> impl Iterator<Item = &str> {
-        let input = self.run.iter().flat_map(|run| &run.standard_input);
+        let input = self.run.iter().flat_map(|run| run.standard_input.iter().chain(&run.data));
         self.sources.iter().chain(&self.includes).chain(input).filter_map(|file| match &file.body {
             Some(Body::Digest(digest)) => Some(digest.as_str()),
             _ => None,
@@ -55,7 +58,7 @@ impl JobSpec {
     }
 
     pub fn files_mut(&mut self) -> impl Iterator<Item = &mut File> {
-        let input = self.run.iter_mut().flat_map(|run| &mut run.standard_input);
+        let input = self.run.iter_mut().flat_map(|run| run.standard_input.iter_mut().chain(&mut run.data));
         self.sources.iter_mut().chain(&mut self.includes).chain(input)
     }
 }
@@ -77,6 +80,7 @@ impl RunOptions {
         if self.arguments.iter().chain(self.environment.values()).any(|text| text.contains('\0')) {
             return Err("an argument or an environment variable holds a zero byte".into());
         }
-        Ok(())
+        let files = self.data.iter().map(|file| file.name.as_str()).collect_vec();
+        paths::check_data(&files, &self.data_folders.iter().map(String::as_str).collect_vec())
     }
 }

@@ -7,7 +7,7 @@
 //! ```
 
 use cufo_proto::{
-    Needs,
+    Needs, paths,
     v1::{Capabilities, Event, Job, JobResult, JobSpec, Lease},
 };
 use prost::Message;
@@ -173,10 +173,11 @@ impl Service {
     /// Appends events to a locked job, and finishes it if the last is a result.
     async fn record(&self, mut transaction: PgTransaction<'_>, job: &JobRow, batch: Vec<Event>) -> Result<()> {
         if let Some(result) = batch.last().and_then(events::result_in) {
-            let artifacts = result.artifacts.iter().flat_map(|artifact| &artifact.file);
-            let digests: Vec<_> = artifacts.map(|file| file.digest.as_str()).collect();
+            let names: Vec<_> = result.output_files.iter().map(|output| output.name.as_str()).collect();
+            paths::check_tree(&names, &[]).map_err(Error::Invalid)?;
+            let digests: Vec<_> = result.digests().collect();
             if let Some(digest) = files::attach(&mut transaction, &job.id, &digests).await? {
-                return Err(Error::Invalid(format!("no artifact with the digest {digest} was stored")));
+                return Err(Error::Invalid(format!("no file with the digest {digest} was stored")));
             }
             let finish = sqlx::query(
                 "UPDATE jobs SET state = 'finished', finished_at = now(), lease_expires_at = NULL,

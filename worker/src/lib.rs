@@ -4,19 +4,21 @@
 //! calls it directly.
 
 pub mod agent;
+pub mod folder;
 mod pipeline;
 pub mod process;
 pub mod sandbox;
 pub mod toolchain;
 mod wire;
 
-use std::{fs::File, time::Duration};
+use std::{fs::File, io, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use cufo_proto::{
     Bytes,
     v1::{JobResult, JobSpec},
 };
+use folder::{JobFolder, ReturnLimits};
 pub use pipeline::{check, on_compiler_stack};
 use sandbox::Sandbox;
 use tempfile::TempDir;
@@ -49,6 +51,11 @@ impl Worker {
         Ok(self)
     }
 
+    /// A place for one job, where the caller puts its data files.
+    pub fn new_folder(&self) -> io::Result<JobFolder> {
+        JobFolder::new(self.scratch.path(), self.sandbox.as_ref().and_then(Sandbox::user))
+    }
+
     pub fn toolchain(&self) -> &Toolchain {
         &self.toolchain
     }
@@ -60,12 +67,17 @@ pub struct Job {
     pub spec: JobSpec,
     /// Stands for the spec's.
     pub standard_input: Option<File>,
+    /// Holds the spec's data files, each sealed.
+    pub folder: Arc<JobFolder>,
     pub time_limit: Option<Duration>,
     pub max_output_bytes: Option<u64>,
+    pub return_limits: ReturnLimits,
 }
 
 pub struct Finished {
     pub result: JobResult,
     /// The contents of each of the result's artifacts.
     pub artifacts: Vec<Bytes>,
+    /// Holds the result's output files.
+    pub folder: Arc<JobFolder>,
 }

@@ -1,18 +1,26 @@
 //! The commands that take source files: `run`, `build`, `check` and `submit`.
 
 use std::{
-    io::{self, Write},
+    fs::File,
+    io::{self, Read, Write},
+    path::PathBuf,
+    sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, Result, bail};
-use cufo_proto::v1::{Action, DeviceKind, JobResult, JobSpec, watch_job_response::Update};
-use cufo_worker::{Finished, Job, Worker, toolchain::Toolchain};
+use cufo_proto::v1::{Action, DeviceKind, JobResult, JobSpec, OutputFile, watch_job_response::Update};
+use cufo_worker::{
+    Finished, Job, Worker,
+    folder::{JobFolder, ReturnLimits},
+    toolchain::Toolchain,
+};
 use tokio::sync::mpsc;
 use tracing::Instrument;
 
 use crate::{
     args::{ResultArgs, SandboxArgs},
+    output::Destination,
     remote::Remote,
     request::Request,
     show::{self, Console, Detail},
@@ -20,13 +28,19 @@ use crate::{
 };
 
 /// `run` and `build`.
-pub async fn execute(server: Option<&str>, request: Request, results: &ResultArgs, local: &SandboxArgs) -> Result<u8> {
+pub async fn execute(
+    server: Option<&str>,
+    request: Request,
+    results: &ResultArgs,
+    output: Destination,
+    local: &SandboxArgs,
+) -> Result<u8> {
     results.prepare()?;
     let name = if request.spec.action() == Action::Run { "cufo run" } else { "cufo build" };
     let span = tracing::info_span!("command", otel.name = name);
     match server {
-        Some(url) => on_server(&Remote::new(url)?, request, results).instrument(span).await,
-        None => here(request, results, local).instrument(span).await,
+        Some(url) => on_server(&Remote::new(url)?, request, results, output).instrument(span).await,
+        None => here(request, results, output, local).instrument(span).await,
     }
 }
 
@@ -34,7 +48,20 @@ fn file_names(spec: &JobSpec) -> Vec<String> {
     spec.sources.iter().chain(&spec.includes).map(|file| file.name.clone()).collect()
 }
 
-async fn on_server(remote: &Remote, request: Request, results: &ResultArgs) -> Result<u8> {
+/// Saves all that a job leaves. A failure to save one kind does not cost the other.
+pub(super) async fn deliver(
+    result: &JobResult,
+    sources: &[String],
+    (results, artifact): (&ResultArgs, impl AsyncFn(usize, &File) -> Result<()>),
+    (output, contents): (Destination, impl AsyncFn(&OutputFile, &File) -> Result<()>),
+) -> Result<()> {
+    let kept = results.deliver(result, sources, artifact).await;
+    let protected: Vec<_> = sources.iter().map(PathBuf::from).chain(results.report.clone()).collect();
+    let saved = output.deliver(result, &protected, contents).await;
+    kept.and(saved)
+}
+
+async fn on_server(remote: &Remote, request: Request, results: &ResultArgs, output: Destination) -> Result<u8> {
     let sources = file_names(&request.spec);
     let spec = remote.prepare(request).await?;
     // Only Ctrl-C cancels. A client that dies in any other way leaves its job running.
@@ -50,25 +77,33 @@ async fn on_server(remote: &Remote, request: Request, results: &ResultArgs) -> R
         watched = remote.watch(&id, false, &console) => watched,
         failure = cancel_when_asked => failure,
     };
-    console.close().await?;
+    let shown = console.close().await;
     let advice = || format!("lost touch with job {id}, which `cufo logs --follow {id}` finds again");
     let result = watched.with_context(advice)?.with_context(advice)?;
-    let status = show::ending(&result);
-    let download = async |index: usize, file: &_| remote.download(&id, &result.artifacts[index].name, file).await;
-    results.deliver(&result, &sources, download).await?;
-    Ok(status)
+    let status = shown.map(|()| show::ending(&result));
+    let artifact = async |index: usize, file: &_| remote.download(&id, &result.artifacts[index].name, file).await;
+    let contents = async |output: &_, file: &_| remote.download_output(&id, output, file).await;
+    let delivered = deliver(&result, &sources, (results, artifact), (output, contents)).await;
+    delivered.with_context(|| format!("the service still has job {id}, for `cufo fetch`"))?;
+    Ok(status?)
 }
 
 async fn here(
-    Request { mut spec, standard_input, .. }: Request,
+    Request { mut spec, standard_input, data, .. }: Request,
     results: &ResultArgs,
+    output: Destination,
     local: &SandboxArgs,
 ) -> Result<u8> {
     let stopped = signals::token_for(signals::INTERRUPT_OR_TERMINATE)?;
     let sources = file_names(&spec);
     let worker = local_worker(&mut spec, local).await?;
     let time_limit = spec.time_limit_seconds().map(Duration::from_secs_f64);
-    let job = Job { spec, standard_input, time_limit, max_output_bytes: None };
+    let Some(folder) = stopped.run_until_cancelled(fill_folder(&worker, &spec, &data)).await else {
+        return Ok(show::ending(&JobResult::cancelled()));
+    };
+    let folder = Arc::new(folder?);
+    let job =
+        Job { spec, standard_input, folder, time_limit, max_output_bytes: None, return_limits: ReturnLimits::NONE };
 
     let console = Console::open(None, Detail::Everything);
     let interruption = async {
@@ -81,12 +116,29 @@ async fn here(
             console.show(Update::Event(event)).await;
         }
     };
-    let (Finished { result, artifacts }, ()) = tokio::join!(worker.execute(job, sender, interruption), forward);
-    console.close().await?;
-    let status = show::ending(&result);
-    let write = async |index: usize, mut file: &std::fs::File| Ok(file.write_all(&artifacts[index])?);
-    results.deliver(&result, &sources, write).await?;
-    Ok(status)
+    let (Finished { result, artifacts, folder }, ()) = tokio::join!(worker.execute(job, sender, interruption), forward);
+    let status = console.close().await.map(|()| show::ending(&result));
+    let artifact = async |index: usize, mut file: &File| Ok(file.write_all(&artifacts[index])?);
+    let contents = async |output: &OutputFile, mut file: &File| {
+        let size = output.file.as_ref().map_or(0, |file| file.size_bytes);
+        Ok(io::copy(&mut folder.open(&output.name)?.take(size), &mut file).map(drop)?)
+    };
+    deliver(&result, &sources, (results, artifact), (output, contents)).await?;
+    Ok(status?)
+}
+
+/// The program gets copies of its data files, so it cannot harm the originals.
+async fn fill_folder(worker: &Worker, spec: &JobSpec, data: &[PathBuf]) -> Result<JobFolder> {
+    let mut folder = worker.new_folder().context("cannot make a folder for the job")?;
+    for (file, path) in spec.run.iter().flat_map(|run| &run.data).zip(data) {
+        let copy = async {
+            let (mut original, mut copy) = (File::open(path)?, folder.create(&file.name)?);
+            tokio::task::spawn_blocking(move || io::copy(&mut original, &mut copy)).await??;
+            folder.seal(&file.name).await
+        };
+        copy.await.with_context(|| format!("cannot copy {} for the job", path.display()))?;
+    }
+    Ok(folder)
 }
 
 /// Also settles the device, if the user left it open.

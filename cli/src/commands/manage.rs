@@ -1,13 +1,15 @@
 //! The rest of a job's life: `jobs`, `status`, `logs`, `wait`, `cancel` and `fetch`.
 
-use std::io;
+use std::{io, path::PathBuf};
 
 use anyhow::{Context, Result};
 use cufo_proto::v1::{Action, Job, JobResult, JobState, Outcome};
 use prost_types::Timestamp;
 
+use super::job::deliver;
 use crate::{
     args::ResultArgs,
+    output::Destination,
     remote::Remote,
     show::{self, Console, Detail},
 };
@@ -85,14 +87,21 @@ pub async fn logs(remote: &Remote, id: &str, follow: bool) -> Result<u8> {
     Ok(0)
 }
 
-pub async fn wait(remote: &Remote, ids: &[String]) -> Result<u8> {
+fn file_names(job: &Job) -> Vec<String> {
+    [&job.source_names[..], &job.include_names].concat()
+}
+
+pub async fn wait(remote: &Remote, ids: &[String], output: Option<PathBuf>) -> Result<u8> {
     // A mistyped id is refused now, not after the jobs before it have ended.
     let mut jobs = Vec::new();
     for id in ids {
-        jobs.push(remote.job(id).await?);
+        let job = remote.job(id).await?;
+        let folder = output.as_ref().map(|folder| if ids.len() > 1 { folder.join(id) } else { folder.clone() });
+        jobs.push((job, folder.map(Destination::at).transpose()?));
     }
     let mut first_failure = None;
-    for job in jobs {
+    for (job, destination) in jobs {
+        let protected: Vec<_> = file_names(&job).into_iter().map(PathBuf::from).collect();
         let mut result = match job.result {
             Some(result) => result,
             None => watch(remote, &job.id, false, Detail::StatusOnly).await?.context("the job has no result")?,
@@ -103,7 +112,16 @@ pub async fn wait(remote: &Remote, ids: &[String]) -> Result<u8> {
         if !result.message.is_empty() {
             result.message = format!("job {}: {}", job.id, result.message);
         }
-        first_failure = first_failure.or(Some(show::ending(&result)).filter(|&status| status != 0));
+        let mut status = show::ending(&result);
+        if let Some(destination) = destination {
+            let contents = async |output: &_, file: &_| remote.download_output(&job.id, output, file).await;
+            if let Err(error) = destination.deliver(&result, &protected, contents).await {
+                status = show::failure(&error);
+            }
+        } else if !result.output_files.is_empty() {
+            show::say(&format!("job {0} wrote files, which `cufo fetch {0} --output DIR` saves", job.id));
+        }
+        first_failure = first_failure.or(Some(status).filter(|&status| status != 0));
     }
     Ok(first_failure.unwrap_or(0))
 }
@@ -123,19 +141,29 @@ pub async fn cancel(remote: &Remote, ids: &[String]) -> Result<u8> {
     Ok(status)
 }
 
-pub async fn fetch(remote: &Remote, id: &str, mut results: ResultArgs) -> Result<u8> {
+pub async fn fetch(remote: &Remote, id: &str, mut results: ResultArgs, mut output: Option<PathBuf>) -> Result<u8> {
     let job = remote.job(id).await?;
     let result = job.result.as_ref().filter(|_| job.state() == JobState::Finished);
     let result = result.with_context(|| format!("job {id} is still {}; `cufo wait {id}` waits for it", state(&job)))?;
-    let by_default = results.keep.is_none() && results.report.is_none() && !results.time;
+    let by_default = results.keep.is_none() && results.report.is_none() && !results.time && output.is_none();
     if by_default {
         results.keep = Some(format!("cufo-{id}").into());
+        output = (!result.output_files.is_empty()).then(|| format!("cufo-{id}/output").into());
     }
     results.prepare()?;
-    let download = async |index: usize, file: &_| remote.download(id, &result.artifacts[index].name, file).await;
-    results.deliver(result, &job.source_names, download).await?;
+    let artifact = async |index: usize, file: &_| remote.download(id, &result.artifacts[index].name, file).await;
+    if let Some(folder) = output {
+        result.output_warnings.iter().for_each(|warning| show::say(warning));
+        if result.output_files.is_empty() {
+            show::say(&format!("job {id} has no files from its program"));
+        }
+        let contents = async |output: &_, file: &_| remote.download_output(id, output, file).await;
+        deliver(result, &file_names(&job), (&results, artifact), (Destination::at(folder)?, contents)).await?;
+    } else {
+        results.deliver(result, &file_names(&job), artifact).await?;
+    }
     if by_default {
-        show::say(&format!("saved {} files in cufo-{id}", result.artifacts.len()));
+        show::say(&format!("saved {} files in cufo-{id}", result.artifacts.len() + result.output_files.len()));
     }
     Ok(0)
 }

@@ -25,6 +25,7 @@ impl ServiceArgs {
             max_time_limit_seconds: self.max_timeout.as_secs_f64(),
             max_output_bytes: self.max_output,
             max_file_bytes: self.max_file,
+            max_returned_bytes: self.max_returned,
         };
         Ok(Config { limits, lease: Duration::from_secs(self.lease) })
     }

@@ -14,7 +14,7 @@ use cufo_proto::{
     MAX_MESSAGE_BYTES, connect_to, is_transient,
     v1::{event::Kind, jobs_client::JobsClient, watch_job_response::Update, *},
 };
-use tonic::{Code, Response, Status, transport::Channel};
+use tonic::{Code, Response, Status, Streaming, transport::Channel};
 
 use crate::show::Console;
 
@@ -134,12 +134,27 @@ impl Remote {
 
     /// Replaces the contents of `file` with an artifact's.
     pub async fn download(&self, id: &str, name: &str, file: &std::fs::File) -> Result<()> {
+        let request = FetchArtifactRequest { job_id: id.into(), name: name.into() };
+        self.receive(file, async |mut client| client.fetch_artifact(request.clone()).await).await
+    }
+
+    /// The same for a file that the program wrote.
+    pub async fn download_output(&self, id: &str, output: &OutputFile, file: &std::fs::File) -> Result<()> {
+        let digest = output.file.as_ref().context("the job's result does not say where it is")?.digest.clone();
+        let request = FetchFileRequest { job_id: id.into(), digest };
+        self.receive(file, async |mut client| client.fetch_file(request.clone()).await).await
+    }
+
+    async fn receive(
+        &self,
+        file: &std::fs::File,
+        fetch: impl AsyncFn(Client) -> Result<Response<Streaming<Chunk>>, Status>,
+    ) -> Result<()> {
         let unwritable = |error: std::io::Error| Status::internal(error.to_string());
-        self.call(async |mut client| {
+        self.call(async |client| {
             let mut file = file;
             file.set_len(0).and_then(|()| file.rewind()).map_err(unwritable)?;
-            let request = FetchArtifactRequest { job_id: id.into(), name: name.into() };
-            let mut chunks = client.fetch_artifact(request).await?.into_inner();
+            let mut chunks = fetch(client).await?.into_inner();
             while let Some(chunk) = chunks.message().await? {
                 file.write_all(&chunk.data).map_err(unwritable)?;
             }

@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, Read, Seek},
+    os::unix::fs::FileTypeExt,
     time::Duration,
 };
 
@@ -17,14 +18,25 @@ use tokio_util::io::ReaderStream;
 use tonic::Status;
 
 use super::Remote;
-use crate::{request::Request, show};
+use crate::{
+    request::{Request, input},
+    show,
+};
 
 /// For all the files inside a spec together.
 const INLINE_BYTES: usize = 1 << 20;
 
 impl Remote {
     /// Gives a spec that fits in one message, and that the service can route.
-    pub async fn prepare(&self, Request { mut spec, options, standard_input }: Request) -> Result<JobSpec> {
+    pub async fn prepare(&self, Request { mut spec, options, mut standard_input, data }: Request) -> Result<JobSpec> {
+        // A pipe may stay open for ever, under a parent that has nothing to say.
+        let may_not_end = standard_input
+            .as_ref()
+            .and_then(|input| input.metadata().ok())
+            .is_some_and(|input| input.file_type().is_fifo() || input.file_type().is_socket());
+        if may_not_end && !input::may_be_read(&spec, &options).await? {
+            standard_input = None;
+        }
         if !options.targets.is_empty() {
             // The service reads no flags, so it must be told of the `-gpu=ccNN` targets that some worker has.
             // What becomes of the others is for the worker to say.
@@ -48,6 +60,10 @@ impl Remote {
             let stored = self.call(async |mut client| client.upload_file(pieces()).await).await;
             file.body = Some(Body::Digest(stored.with_context(|| format!("cannot send {}", file.name))?.digest));
         }
+        for (file, path) in spec.run.iter_mut().flat_map(|run| &mut run.data).zip(&data) {
+            let sent = async { self.take_file(File::open(path)?, &mut room).await }.await;
+            file.body = Some(sent.with_context(|| format!("cannot send {}", path.display()))?);
+        }
         Ok(spec)
     }
 
@@ -55,9 +71,8 @@ impl Remote {
     async fn take_input(&self, mut input: File) -> Result<Body> {
         let mut copying = spawn_blocking(move || -> io::Result<_> {
             let mut spool = tempfile::tempfile()?;
-            let size = io::copy(&mut input, &mut spool)?;
-            spool.rewind()?;
-            Ok((spool, size))
+            io::copy(&mut input, &mut spool)?;
+            spool.rewind().map(|()| spool)
         });
         let copied = match timeout(Duration::from_secs(2), &mut copying).await {
             Ok(copied) => copied,
@@ -66,26 +81,33 @@ impl Remote {
                 copying.await
             }
         };
-        let (mut spool, size) = match copied? {
+        let spool = match copied? {
             // `nohup` leaves a standard input that is open only for writing.
             Err(error) if error.raw_os_error() == Some(nix::libc::EBADF) => {
                 return Ok(Body::Contents(Default::default()));
             }
             copied => copied.context("cannot read standard input")?,
         };
-        if size <= INLINE_BYTES as u64 {
-            let mut contents = Vec::new();
-            spool.read_to_end(&mut contents)?;
-            return Ok(Body::Contents(contents.into()));
+        self.take_file(spool, &mut { INLINE_BYTES }).await.context("cannot send standard input")
+    }
+
+    /// Gives the contents if they fit in what is left of `room`, and otherwise uploads them.
+    async fn take_file(&self, mut file: File, room: &mut usize) -> Result<Body> {
+        let mut start = Vec::new();
+        (&mut file).take(*room as u64 + 1).read_to_end(&mut start)?;
+        if let Some(left) = room.checked_sub(start.len()) {
+            *room = left;
+            return Ok(Body::Contents(start.into()));
         }
+        let size = file.metadata()?.len();
         let upload = self.call(async |mut client| {
-            let copy = spool.try_clone().and_then(|mut copy| copy.rewind().map(|()| copy));
+            let copy = file.try_clone().and_then(|mut copy| copy.rewind().map(|()| copy));
             let copy = tokio::fs::File::from_std(copy.map_err(|error| Status::internal(error.to_string()))?);
             let pieces = ReaderStream::with_capacity(copy, CHUNK_BYTES);
             client.upload_file(pieces.filter_map(|data| std::future::ready(data.ok().map(|data| Chunk { data })))).await
         });
-        let stored = upload.await.context("cannot send standard input")?;
-        ensure!(stored.size_bytes == size, "only {} of standard input's {size} bytes were sent", stored.size_bytes);
+        let stored = upload.await?;
+        ensure!(stored.size_bytes == size, "it had {size} bytes, but {} were sent", stored.size_bytes);
         Ok(Body::Digest(stored.digest))
     }
 

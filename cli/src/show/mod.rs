@@ -28,7 +28,7 @@ fn plain_lines(text: &str) -> String {
 }
 
 /// The same for a name, which stays on one line and in one column.
-fn plain(text: &str) -> String {
+pub fn plain(text: &str) -> String {
     plain_lines(text).replace(['\n', '\t'], " ")
 }
 
@@ -46,8 +46,9 @@ pub fn failure(error: &anyhow::Error) -> u8 {
     ABORTED_STATUS
 }
 
-/// Says what ended a job if nothing has yet, and gives the exit status.
+/// Says which files are left out and what ended a job if nothing has yet, and gives the exit status.
 pub fn ending(result: &JobResult) -> u8 {
+    result.output_warnings.iter().for_each(|warning| say(warning));
     if !result.message.is_empty() {
         say(&result.message);
     }

@@ -1,6 +1,6 @@
 //! Small programs that several tests run.
 
-use crate::support::{User, example};
+use crate::support::{Process, User, example};
 
 pub const SAXPY_OUTPUT: &str = "y(n) =  200001.0\nlargest error = 0.0\n";
 
@@ -38,4 +38,13 @@ pub fn equip(user: User) -> User {
 /// The words that run `gated.cuf`. Only outside the sandbox can it see the user write the file `gate`.
 pub fn gated(user: &User) -> String {
     format!("gated.cuf -- {}", user.path("gate").display())
+}
+
+/// Gives the user `shell.cuf`, and runs it: it runs `script` with bash.
+pub fn shell(user: &User, options: &str, script: &str) -> Process {
+    let source = "character(len=2000) :: script
+        call get_command_argument(1, script)
+        call execute_command_line('bash -c ''' // trim(script) // '''')";
+    user.write("shell.cuf", program(source));
+    Process::start(user.command(&format!("run {options} shell.cuf --")).arg(script))
 }

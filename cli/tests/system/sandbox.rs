@@ -5,19 +5,10 @@ use std::{env, fs, net::TcpListener, os::unix::fs::PermissionsExt};
 use nix::sys::signal::Signal;
 
 use crate::{
-    programs::{equip, program},
+    programs::{equip, program, shell},
     runs::here_and_on_a_server,
     support::{Process, User, eventually},
 };
-
-/// Gives the user `shell.cuf`, which runs `script` with bash.
-fn shell(user: &User, options: &str, script: &str) -> Process {
-    let source = "character(len=2000) :: script
-        call get_command_argument(1, script)
-        call execute_command_line('bash -c ''' // trim(script) // '''')";
-    user.write("shell.cuf", program(source));
-    Process::start(user.command(&format!("run {options} shell.cuf --")).arg(script))
-}
 
 fn is_running(command_line: &str) -> bool {
     let wanted = command_line.replace(' ', "\0") + "\0";

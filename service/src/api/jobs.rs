@@ -63,6 +63,7 @@ fn summarize(spec: &JobSpec, limits: &Limits) -> Result<Job> {
         action: spec.action,
         device: spec.device().into(),
         source_names: spec.sources.iter().map(|source| source.name.clone()).collect(),
+        include_names: spec.includes.iter().map(|include| include.name.clone()).collect(),
         time_limit_seconds,
         ..Job::default()
     })
@@ -121,6 +122,13 @@ impl Jobs for JobsApi {
         let file = result.artifacts.into_iter().find(|artifact| artifact.name == name).and_then(|found| found.file);
         let file = file.ok_or_else(|| Error::NotFound(format!("artifact {name} in job {job_id}")))?;
         reply_with(files::read(&self.0.pool, &job_id, &file.digest).await?)
+    }
+
+    type FetchFileStream = Replies<Chunk>;
+
+    async fn fetch_file(&self, request: Request<FetchFileRequest>) -> Reply<Self::FetchFileStream> {
+        let FetchFileRequest { job_id, digest } = request.into_inner();
+        reply_with(files::read(&self.0.pool, &job_id, &digest).await?)
     }
 
     async fn list_targets(&self, _: Request<ListTargetsRequest>) -> Reply<ListTargetsResponse> {

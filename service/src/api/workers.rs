@@ -48,6 +48,8 @@ impl WorkersApi {
             spec: Some(jobs::load_spec(&self.0.pool, &job.id).await?),
             time_limit_seconds: job.brief()?.time_limit_seconds,
             max_output_bytes: self.0.config.limits.max_output_bytes,
+            max_file_bytes: self.0.config.limits.max_file_bytes,
+            max_returned_bytes: self.0.config.limits.max_returned_bytes,
             lease: Some(Lease { job_id: job.id, attempt: job.attempt as u32 }),
             traceparent: job.traceparent,
         })

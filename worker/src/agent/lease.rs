@@ -1,23 +1,30 @@
-//! One leased job: its inputs, its heartbeat, its artifacts and its result.
+//! One leased job: its inputs, its heartbeat, its artifacts, its output files and its result.
 
 use std::{
     io::{Seek, Write},
+    sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, anyhow};
 use cufo_proto::{
-    Bytes, chunks, trace,
-    v1::{Assignment, File, HeartbeatRequest, JobResult, Lease, ReadInputRequest, StoreArtifactRequest, file::Body},
+    Bytes, CHUNK_BYTES, chunks, trace,
+    v1::{
+        Assignment, File, HeartbeatRequest, JobResult, Lease, OutputFile, ReadInputRequest, StoreArtifactRequest,
+        StoredFile, file::Body,
+    },
 };
-use futures_util::{StreamExt, TryStreamExt, stream};
-use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use tokio::{io::AsyncReadExt, sync::mpsc};
+use tokio_util::{io::ReaderStream, sync::CancellationToken};
 use tonic::{Response, Status};
 use tracing::Instrument;
 
 use super::{Client, describe, outbox::Outbox, persist};
-use crate::{Finished, Job, Worker};
+use crate::{
+    Finished, Job, Worker,
+    folder::{JobFolder, ReturnLimits},
+};
 
 /// How many events may wait for the service before the program has to.
 const BACKLOG: usize = 512;
@@ -65,8 +72,9 @@ impl Held<'_> {
 
     async fn work(&self, worker: &Worker, assignment: Assignment, stop: &CancellationToken) -> Result<(), Status> {
         let mut outbox = Outbox { client: self.client, lease: &self.lease, offset: 0 };
-        let result = match self.gather(assignment).await {
-            Ok(job) => {
+        let result = match self.cancelled.run_until_cancelled(self.gather(worker, assignment)).await {
+            None => JobResult::cancelled(),
+            Some(Ok(job)) => {
                 let interruption = async {
                     tokio::select! {
                         () = self.cancelled.cancelled() => JobResult::cancelled(),
@@ -76,16 +84,18 @@ impl Held<'_> {
                 let (sender, receiver) = mpsc::channel(BACKLOG);
                 let execute = async { Ok(worker.execute(job, sender, interruption).await) };
                 let (finished, ()) = tokio::try_join!(execute, outbox.send_all(receiver))?;
-                self.store_artifacts(finished).await
+                let Finished { result, artifacts, folder } = finished;
+                self.store_outputs(self.store_artifacts(result, artifacts).await, &folder).await
             }
-            Err(error) => JobResult::aborted(format!("the worker cannot get the job's files: {error:#}")),
+            Some(Err(error)) => JobResult::aborted(format!("the worker cannot get the job's files: {error:#}")),
         };
         tracing::info!(exit_status = result.exit_status, "finished");
         outbox.send(vec![result.into()]).await
     }
 
-    async fn gather(&self, assignment: Assignment) -> anyhow::Result<Job> {
+    async fn gather(&self, worker: &Worker, assignment: Assignment) -> anyhow::Result<Job> {
         let mut spec = assignment.spec.context("the assignment has no spec")?;
+        spec.validate().map_err(|fault| anyhow!(fault))?;
         for file in spec.sources.iter_mut().chain(&mut spec.includes) {
             let contents = self.read(file, || Ok(Vec::new())).await?;
             file.body = Some(Body::Contents(contents.into()));
@@ -94,9 +104,19 @@ impl Held<'_> {
         if let Some(input) = spec.run.as_mut().and_then(|run| run.standard_input.take()) {
             standard_input.insert(self.read(&input, tempfile::tempfile).await?).rewind()?;
         }
+        let mut folder = worker.new_folder()?;
+        for file in spec.run.iter().flat_map(|run| &run.data) {
+            self.read(file, || folder.create(&file.name)).await.with_context(|| file.name.clone())?;
+            folder.seal(&file.name).await?;
+        }
         Ok(Job {
             spec,
             standard_input,
+            folder: Arc::new(folder),
+            return_limits: ReturnLimits {
+                file_bytes: assignment.max_file_bytes,
+                total_bytes: assignment.max_returned_bytes,
+            },
             time_limit: Some(Duration::try_from_secs_f64(assignment.time_limit_seconds)?),
             max_output_bytes: Some(assignment.max_output_bytes),
         })
@@ -124,8 +144,9 @@ impl Held<'_> {
     }
 
     /// Gives the result, which names the artifacts only if the service has them.
-    async fn store_artifacts(&self, Finished { mut result, artifacts }: Finished) -> JobResult {
-        let uploads = stream::iter(artifacts).map(|contents| persist(move || self.upload(contents.clone())));
+    async fn store_artifacts(&self, mut result: JobResult, artifacts: Vec<Bytes>) -> JobResult {
+        let uploads = stream::iter(artifacts)
+            .map(|contents| persist(move || self.upload(stream::iter(chunks(contents.clone())))));
         if let Err(status) = uploads.buffer_unordered(4).try_for_each(async |_| Ok(())).await {
             let JobResult { outcome, exit_status, message, .. } =
                 JobResult::aborted(format!("the artifacts could not be stored: {}", describe(&status)));
@@ -134,9 +155,39 @@ impl Held<'_> {
         result
     }
 
-    async fn upload(&self, contents: Bytes) -> Result<Response<cufo_proto::v1::StoredFile>, Status> {
+    /// The same for the output files. One that cannot be stored does not cost the others.
+    async fn store_outputs(&self, mut result: JobResult, folder: &JobFolder) -> JobResult {
+        let store = async |output: OutputFile| {
+            let stored = persist(|| self.upload_output(&output, folder)).await;
+            (output, stored)
+        };
+        let outputs = stream::iter(std::mem::take(&mut result.output_files));
+        let mut failures = Vec::new();
+        for (output, stored) in outputs.map(store).buffered(4).collect::<Vec<_>>().await {
+            match stored {
+                Ok(file) if output.file.as_ref() == Some(&file) => result.output_files.push(output),
+                Ok(_) => failures.push((output.name, "it changed or could not be read while it was sent".to_owned())),
+                Err(status) => failures.push((output.name, describe(&status).to_owned())),
+            }
+        }
+        if let [(name, reason), others @ ..] = &failures[..] {
+            let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+            result.lose_output(format!("{name:?}{others} did not come back: {reason}"));
+        }
+        result
+    }
+
+    async fn upload_output(&self, output: &OutputFile, folder: &JobFolder) -> Result<Response<StoredFile>, Status> {
+        let file = folder.open(&output.name).map_err(|error| Status::internal(error.to_string()))?;
+        let contents = tokio::fs::File::from_std(file).take(output.file.as_ref().map_or(0, |file| file.size_bytes));
+        // A failed read ends the stream early, which the digest then shows.
+        let pieces = ReaderStream::with_capacity(contents, CHUNK_BYTES);
+        self.upload(pieces.filter_map(|data| std::future::ready(data.ok()))).await
+    }
+
+    async fn upload(&self, pieces: impl Stream<Item = Bytes> + Send + 'static) -> Result<Response<StoredFile>, Status> {
         let first = StoreArtifactRequest { lease: Some(self.lease.clone()), data: Bytes::new() };
-        let rest = chunks(contents).map(|data| StoreArtifactRequest { lease: None, data });
-        self.client.clone().store_artifact(stream::iter([first].into_iter().chain(rest))).await
+        let rest = pieces.map(|data| StoreArtifactRequest { lease: None, data });
+        self.client.clone().store_artifact(stream::iter([first]).chain(rest)).await
     }
 }

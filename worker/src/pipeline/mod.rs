@@ -54,6 +54,7 @@ impl From<Stop> for JobResult {
 impl Worker {
     /// Does a job, and sends every event but the last to `events`; a full channel holds the job up.
     /// If `interruption` comes first, the job's processes are killed and it ends that way.
+    /// However it ends, the result lists the files that the program wrote.
     pub async fn execute(
         &self,
         job: Job,
@@ -61,11 +62,17 @@ impl Worker {
         interruption: impl Future<Output = JobResult>,
     ) -> Finished {
         let record = Record::new(events);
+        let (folder, limits) = (job.folder.clone(), job.return_limits);
         let ending = tokio::select! {
             ending = self.build_and_run(job, &record) => ending.unwrap_or_else(JobResult::from),
             ending = interruption => ending,
         };
-        record.finish(ending)
+        let (mut result, artifacts) = record.finish(ending);
+        let collect = tokio::task::spawn_blocking(move || {
+            folder.collect(limits, &mut result);
+            Finished { result, artifacts, folder }
+        });
+        collect.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 
     async fn build_and_run(&self, job: Job, record: &Record) -> Result<JobResult, Stop> {
@@ -73,8 +80,9 @@ impl Worker {
         let options = Options::parse(&job.spec.flags).map_err(|error| Stop::Aborted(error.to_string()))?;
         let (plan, warnings) = Plan::make(&job.spec, &options, &self.toolchain).map_err(Stop::Aborted)?;
         record.diagnose(warnings).await;
-        let folder = tempfile::Builder::new().prefix("job-").tempdir_in(self.scratch.path())?;
-        let folders = Folders::make_in(folder.path())?;
+        let folder = job.folder.clone();
+        let folders = &folder.folders;
+        job.spec.run.iter().flat_map(|run| &run.data_folders).try_for_each(|name| folder.make_folder(name))?;
 
         let build = async {
             let translation = record.stage(Stage::Translate, translate::stage(&job.spec, &options, record)).await?;
@@ -84,7 +92,7 @@ impl Worker {
                 record.diagnose([error.with_hint("add the file that has it, or use `cufo build`")]).await;
                 return Err(Stop::CompileError);
             }
-            let build = Build { worker: self, translation: &translation, options: &options, folders: &folders, record };
+            let build = Build { worker: self, translation: &translation, options: &options, folders, record };
             let emulator =
                 async { if job.spec.device() == DeviceKind::Cpu { build.emulator().await } else { Ok(None) } };
             // Each goes on to its end, so that the user gets every error and every artifact.
@@ -105,7 +113,7 @@ impl Worker {
             return Ok(JobResult::exited(0));
         }
         let sandbox = self.sandbox.as_ref().ok_or_else(|| Stop::Aborted("this worker only builds".into()))?;
-        let run = run::Run { sandbox, plan: &plan, manifest: &translation.manifest, folders: &folders, record };
+        let run = run::Run { sandbox, plan: &plan, manifest: &translation.manifest, folders, record };
         record.stage(Stage::Run, run.execute(job)).await
     }
 }

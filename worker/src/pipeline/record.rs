@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 use tracing::Instrument;
 
-use crate::{Finished, wire};
+use crate::wire;
 
 /// For all of a job's diagnostics together, so that its result fits in a message.
 const MAX_DIAGNOSTIC_BYTES: usize = 1 << 20;
@@ -117,9 +117,10 @@ impl Record {
         self.send(Kind::Timings(sites)).await;
     }
 
-    pub fn finish(self, JobResult { outcome, exit_status, message, .. }: JobResult) -> Finished {
+    /// Gives the whole result, and the contents of its artifacts.
+    pub fn finish(self, JobResult { outcome, exit_status, message, .. }: JobResult) -> (JobResult, Vec<Bytes>) {
         let Gathered { result, artifacts, .. } = std::mem::take(&mut *self.gathered());
-        Finished { result: JobResult { outcome, exit_status, message: wire::clip(message), ..result }, artifacts }
+        (JobResult { outcome, exit_status, message: wire::clip(message), ..result }, artifacts)
     }
 }
 

@@ -1,18 +1,17 @@
 //! Makes a job's spec from the command line and the files that it names.
 
-use std::{
-    collections::BTreeMap,
-    env,
-    fs::{self, File},
-    io::{self, IsTerminal},
-    os::fd::AsFd,
-    path::Path,
-};
+mod data;
+pub mod input;
+mod sources;
+
+use std::{collections::BTreeMap, env, fs::File, path::PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use cufo_compiler::{Options, SourceFile, find_includes};
+use cufo_compiler::{Options, SourceFile};
 use cufo_proto::v1::{self, Action, DeviceKind, JobSpec, RunOptions, file::Body};
 use cufo_worker::on_compiler_stack;
+use data::Data;
+use sources::Program;
 
 use crate::{
     args::{BuildArgs, Device, RunArgs},
@@ -26,28 +25,21 @@ const TRAVELLING_PREFIXES: &[&str] = &["OMP_", "ACC_", "PGI_ACC_", "NVCOMPILER_"
 pub const VERSION: &str = concat!("version ", env!("CARGO_PKG_VERSION"), "; `cufo targets` lists the toolkits");
 
 pub struct Request {
-    /// Without standard input. The device is unspecified unless the user chose one.
+    /// Without standard input or the contents of data files. The device is unspecified unless the user chose one.
     pub spec: JobSpec,
     pub options: Options,
     pub standard_input: Option<File>,
+    /// Where each of the spec's data files is.
+    pub data: Vec<PathBuf>,
 }
 
 pub async fn make(action: Action, build: BuildArgs, run: Option<RunArgs>, mut flags: Vec<String>) -> Result<Request> {
     answer_version_flags(&mut flags);
     let options = Options::parse(&flags)?;
-    let read = |name: String| -> Result<SourceFile> {
-        Ok(SourceFile { contents: fs::read(&name).with_context(|| format!("cannot read {name}"))?, name })
-    };
-    let sources = build.files.files.into_iter().map(read).collect::<Result<Vec<_>>>()?;
     let search = options.clone();
-    let (includes, sources) = on_compiler_stack(move || {
-        // Only regular files: an include of a device or a pipe would never end.
-        let mut read = |path: &str| Path::new(path).is_file().then(|| fs::read(path).ok()).flatten();
-        (find_includes(&sources, &search, &mut read), sources)
-    })
-    .await?;
-
-    let standard_input = if run.is_some() { piped_input() } else { None };
+    let Program { sources, includes } = on_compiler_stack(move || Program::read(build.files.files, &search)).await??;
+    let standard_input = if run.is_some() { input::piped() } else { None };
+    let data = Data::find(run.as_ref().map_or(&[], |run| &run.data))?;
     let spec = JobSpec {
         action: action.into(),
         sources: sources.into_iter().map(inline).collect(),
@@ -55,10 +47,10 @@ pub async fn make(action: Action, build: BuildArgs, run: Option<RunArgs>, mut fl
         flags,
         targets: build.sm,
         toolkit: build.toolkit.unwrap_or_default(),
-        run: run.map(run_options).transpose()?,
+        run: run.map(|run| run_options(run, &data)).transpose()?,
     };
     spec.validate().map_err(|fault| anyhow!(fault))?;
-    Ok(Request { spec, options, standard_input })
+    Ok(Request { spec, options, standard_input, data: data.files.into_iter().map(|(_, path)| path).collect() })
 }
 
 /// `-V` and `-V13.4` speak to the compiler's driver, which here is this command, so they go no further.
@@ -81,13 +73,7 @@ fn inline(file: SourceFile) -> v1::File {
     v1::File { name: file.name, body: Some(Body::Contents(file.contents.into())) }
 }
 
-/// A terminal is not passed on: a job does the same here and on a server, where nobody could type to it.
-fn piped_input() -> Option<File> {
-    let input = io::stdin();
-    if input.is_terminal() { None } else { input.as_fd().try_clone_to_owned().ok().map(File::from) }
-}
-
-fn run_options(run: RunArgs) -> Result<RunOptions> {
+fn run_options(run: RunArgs, data: &Data) -> Result<RunOptions> {
     let inherited = env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     let mut environment: BTreeMap<_, _> =
         inherited.filter(|(name, _)| TRAVELLING_PREFIXES.iter().any(|prefix| name.starts_with(prefix))).collect();
@@ -110,5 +96,7 @@ fn run_options(run: RunArgs) -> Result<RunOptions> {
         environment,
         standard_input: None,
         time_limit_seconds: run.timeout.map(|limit| limit.as_secs_f64()),
+        data: data.files.iter().map(|(name, _)| v1::File { name: name.clone(), body: None }).collect(),
+        data_folders: data.empty_folders.clone(),
     })
 }

@@ -1,0 +1,86 @@
+//! Standard input: whether there is any, and whether a program could use it.
+
+use std::{
+    fs::File,
+    io::{self, IsTerminal},
+    os::fd::AsFd,
+    path::Path,
+};
+
+use anyhow::Result;
+use cufo_compiler::{Options, SourceFile, translate};
+use cufo_proto::v1::{self, JobSpec, file::Body};
+use cufo_worker::on_compiler_stack;
+
+/// Every way in which Fortran gets at standard input: by itself, through a command, or through C.
+const WAYS_IN: &[&str] = &["read", "pause", "fget", "fgetc", "system", "execute_command_line", "bind"];
+
+/// A terminal is not passed on: a job does the same here and on a server, where nobody could type to it.
+pub(super) fn piped() -> Option<File> {
+    let input = io::stdin();
+    if input.is_terminal() { None } else { input.as_fd().try_clone_to_owned().ok().map(File::from) }
+}
+
+/// False only for a program that has no means of reading standard input.
+pub async fn may_be_read(spec: &JobSpec, options: &Options) -> Result<bool> {
+    let is_c = |source: &v1::File| {
+        Path::new(&source.name).extension().is_some_and(|suffix| ["c", "cu", "cc", "cpp"].iter().any(|c| suffix == *c))
+    };
+    if spec.sources.iter().any(is_c) || spec.flags.iter().any(|flag| flag.starts_with("-l") && flag != "-lm") {
+        return Ok(true);
+    }
+    let (sources, includes, options) = (contents(&spec.sources), contents(&spec.includes), options.clone());
+    // The translated code has its macros expanded and its comments gone.
+    on_compiler_stack(move || match translate(&sources, &includes, &options).translation {
+        Some(translation) => translation.host.iter().any(|file| has_way_in(&file.text)),
+        // It is unlikely ever to run, but the worker's compiler may be newer than this one.
+        None => sources.iter().chain(&includes).any(|file| has_way_in(&String::from_utf8_lossy(&file.contents))),
+    })
+    .await
+}
+
+fn contents(files: &[v1::File]) -> Vec<SourceFile> {
+    let inline = |file: &v1::File| match &file.body {
+        Some(Body::Contents(contents)) => Some(SourceFile { name: file.name.clone(), contents: contents.to_vec() }),
+        _ => None,
+    };
+    files.iter().filter_map(inline).collect()
+}
+
+fn has_way_in(fortran: &str) -> bool {
+    // A word can go on in a continuation line, after blank lines and line markers.
+    let is_marker =
+        |line: &str| line.strip_prefix("# ").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    let mut joined = String::new();
+    for line in fortran.lines().map(str::trim).filter(|line| !line.is_empty() && !is_marker(line)) {
+        match line.strip_prefix('&') {
+            Some(rest) => joined.push_str(rest),
+            None => joined.extend([" ", line]),
+        }
+        if joined.ends_with('&') {
+            joined.pop();
+        }
+    }
+    let mut words = joined.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    // Digits may follow without a blank, as the label does in `read5, x`.
+    words.any(|word| {
+        WAYS_IN.iter().any(|way| word.trim_end_matches(|c: char| c.is_ascii_digit()).eq_ignore_ascii_case(way))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_way_in_is_a_whole_word_even_across_lines() {
+        for reader in
+            ["if(x>0)READ*,x", "read5, x", "re&\n\n# 3 \"a.cuf\"\n  &ad *, x", "10 &\nread *, x", "call fget(c)"]
+        {
+            assert!(has_way_in(reader), "{reader}");
+        }
+        for other in ["i = threadIdx%x", "ready = spread(a, 1, 2)", "call system_clock(t)", "# 1 \"read.cuf\"\nend"] {
+            assert!(!has_way_in(other), "{other}");
+        }
+    }
+}
