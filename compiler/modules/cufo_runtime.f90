@@ -2,20 +2,21 @@
 
 ! A user's variable may hide an intrinsic, so generated code reaches them under other names.
 module cufo_intrinsics
-  intrinsic :: allocated, associated, cmplx, int, lbound, logical, present, real, reshape, shape, transfer, ubound
+  intrinsic :: allocated, associated, cmplx, int, lbound, logical, present, real, reshape, shape, spread, transfer, ubound
 end module cufo_intrinsics
 
 module cufo_runtime
   use, intrinsic :: iso_c_binding, only: cufo_c_ptr => c_ptr, cufo_c_f_pointer => c_f_pointer
   use cufo_intrinsics, only: cufo_allocated => allocated, cufo_associated => associated, cufo_cmplx => cmplx, &
     cufo_int => int, cufo_lbound => lbound, cufo_logical => logical, cufo_present => present, cufo_real => real, &
-    cufo_reshape => reshape, cufo_shape => shape, cufo_transfer => transfer, cufo_ubound => ubound
+    cufo_reshape => reshape, cufo_shape => shape, cufo_spread => spread, cufo_transfer => transfer, &
+    cufo_ubound => ubound
   implicit none
 
   ! A star in a kernel loop's launch configuration.
   integer(8), parameter :: cufo_star = -huge(0_8)
   ! Where the next allocation goes. Static data has a copy on each device.
-  integer(4), parameter :: cufo_device = 1, cufo_static = 2, cufo_pinned = 3
+  integer(4), parameter :: cufo_device = 1, cufo_static = 2, cufo_pinned = 3, cufo_managed = 4
 
   ! The data dummies are targets: without that, gfortran assumes that no later call touches them.
   ! Nothing is bind(C): its descriptors take their strides from a field that gfortran 12 leaves

@@ -27,6 +27,12 @@ pub struct Options {
     pub toolkit: Option<String>,
     /// Whether device code may fuse a product and a sum.
     pub fma: bool,
+    /// The kind of default reals: 4, or 8 under `-r8`.
+    pub default_real: u8,
+    /// `-gpu=maxregcount:N`.
+    pub most_registers: Option<u32>,
+    /// Flags for gfortran that stand for some of nvfortran's.
+    host_flags: Vec<&'static str>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -41,50 +47,19 @@ pub enum FlagError {
     BadMacro(String),
 }
 
-/// Flags that ask for what cufo does anyway, or that cannot change a result here.
-const NO_EFFECT: &[&str] = &[
-    "-cuda",
-    "-Mcuda",
-    "-g",
-    "-gopt",
-    "-Kieee",
-    "-m64",
-    "-fPIC",
-    "-fpic",
-    "-lm",
-    "-Mfma",
-    "-Mbackslash",
-    "-r4",
-    "-i4",
-];
+/// Flags, up to any `=`, that ask for what cufo does anyway or that cannot change a result here.
+const NO_EFFECT: &str = "-cuda -Mcuda -g -gopt -Kieee -m64 -fPIC -fpic -lm -Mfma -Mbackslash -i4 -Minfo -Mneginfo \
+    -Minform -Munroll -Mvect -Minline -Mipa -Mlarge_arrays -Mcache_align -Mdclchk -Mstandard -tp -traceback -w -Wall";
 
 /// Flags of nvfortran, up to any `=`, whose effect cufo lacks.
-const UNSUPPORTED: &[&str] = &[
-    "-acc",
-    "-ta",
-    "-mp",
-    "-stdpar",
-    "-r8",
-    "-i8",
-    "-Mr8",
-    "-Mbounds",
-    "-Minfo",
-    "-Munroll",
-    "-cudalib",
-    "-Mcudalib",
-    "-mcmodel",
-    "-Mlarge_arrays",
-    "-Msave",
-    "-Mrecursive",
-    "-Mnobackslash",
-    "-Mdclchk",
-    "-byteswapio",
-    "-tp",
-    "-c",
-    "-o",
-];
+const UNSUPPORTED: &str = "-acc -ta -mp -stdpar -i8 -Mbounds -cudalib -Mcudalib -Msave -Mnobackslash -c -o -module";
 
-const WITH_EFFECT: &[&str] = &["-fast", "-gpu", "-Mpreprocess", "-cpp", "-Mfree", "-Mfixed", "-Mextend", "-Mnofma"];
+const WITH_EFFECT: &str =
+    "-fast -gpu -Mpreprocess -cpp -Mfree -Mfixed -Mextend -Mnofma -r8 -Mrecursive -mcmodel -byteswapio";
+
+fn lists(flags: &str, flag: &str) -> bool {
+    flags.split(' ').any(|listed| listed == flag)
+}
 
 impl Default for Options {
     fn default() -> Self {
@@ -98,6 +73,9 @@ impl Default for Options {
             targets: Vec::new(),
             toolkit: None,
             fma: true,
+            default_real: 4,
+            most_registers: None,
+            host_flags: Vec::new(),
         }
     }
 }
@@ -135,23 +113,29 @@ impl Options {
             ("-I", _) => self.include_dirs.push(tail.into()),
             (_, "-O0") => self.optimization = 0,
             (_, "-O1") => self.optimization = 1,
-            (_, "-O" | "-O2" | "-fast") => self.optimization = 2,
+            (_, "-O" | "-O2" | "-fast" | "-fastsse") => self.optimization = 2,
             (_, "-O3" | "-O4") => self.optimization = 3,
             (_, "-Mpreprocess" | "-cpp") => self.preprocess = true,
             (_, "-Mfree" | "-Mfreeform") => self.form = Some(Form::Free),
             (_, "-Mfixed" | "-Mnofree" | "-Mnofreeform") => self.form = Some(Form::Fixed),
             (_, "-Mextend") => self.extend = true,
             (_, "-Mnofma") => self.fma = false,
-            _ if NO_EFFECT.contains(&flag) => {}
+            (_, "-r8" | "-Mr8") => self.default_real = 8,
+            (_, "-r4") => self.default_real = 4,
+            (_, "-Mrecursive") => self.host_flags.push("-frecursive"),
+            (_, "-mcmodel=medium") => self.host_flags.push("-mcmodel=medium"),
+            (_, "-byteswapio" | "-Mbyteswapio") => self.host_flags.push("-fconvert=swap"),
+            _ if lists(NO_EFFECT, flag) => {}
             _ => match flag.split_once('=').unwrap_or((flag, "")) {
                 (name @ ("-gpu" | "-Mcuda"), list) => {
                     list.split(',').try_for_each(|item| self.apply_gpu(name, item))?;
                 }
-                (name, _) if UNSUPPORTED.contains(&name) || matches!(head, "-l" | "-L") => {
+                (name, _) if lists(NO_EFFECT, name) => {}
+                (name, _) if lists(UNSUPPORTED, name) || matches!(head, "-l" | "-L") => {
                     return Err(FlagError::Unsupported(flag.into()));
                 }
                 (name, _) => {
-                    let known = NO_EFFECT.iter().chain(UNSUPPORTED).chain(WITH_EFFECT).copied();
+                    let known = [NO_EFFECT, UNSUPPORTED, WITH_EFFECT].into_iter().flat_map(|flags| flags.split(' '));
                     return Err(FlagError::Unknown { flag: flag.into(), suggestion: nearest(name, known) });
                 }
             },
@@ -165,10 +149,13 @@ impl Options {
             self.targets.push(target);
         } else if let Some(version) = item.strip_prefix("cuda").filter(is_version) {
             self.toolkit = Some(version.into());
+        } else if let Some(count) = item.strip_prefix("maxregcount:").and_then(|digits| digits.parse().ok()) {
+            self.most_registers = Some(count);
         } else {
             match item {
                 "fma" | "nofma" => self.fma = item == "fma",
-                "ccnative" | "rdc" | "nordc" | "lineinfo" | "nolineinfo" | "mem:separate" => {}
+                // `fastmath` allows less exact results, and does not demand them.
+                "ccnative" | "fastmath" | "rdc" | "nordc" | "lineinfo" | "nolineinfo" | "mem:separate" => {}
                 "" => return Err(FlagError::MissingValue(flag.into())),
                 _ => return Err(FlagError::Unsupported(format!("{flag}={item}"))),
             }
@@ -192,11 +179,19 @@ impl Options {
             "-fcray-pointer",
             "-fdollar-ok",
         ];
-        fixed.into_iter().map(String::from).chain([format!("-O{}", self.optimization)]).collect()
+        let doubled = ["-fdefault-real-8", "-fdefault-double-8"].into_iter().filter(|_| self.default_real == 8);
+        fixed
+            .into_iter()
+            .chain(doubled)
+            .chain(self.host_flags.iter().copied())
+            .map(String::from)
+            .chain([format!("-O{}", self.optimization)])
+            .collect()
     }
 
     /// What NVRTC needs to compile the generated CUDA, apart from the target.
     pub fn nvrtc_flags(&self) -> Vec<String> {
-        vec!["--std=c++17".into(), "--generate-line-info".into(), format!("--fmad={}", self.fma)]
+        let always = ["--std=c++17".into(), "--generate-line-info".into(), format!("--fmad={}", self.fma)];
+        always.into_iter().chain(self.most_registers.map(|count| format!("--maxrregcount={count}"))).collect()
     }
 }

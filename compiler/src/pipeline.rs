@@ -55,8 +55,13 @@ pub fn translate(sources: &[SourceFile], includes: &[SourceFile], options: &Opti
     let mut parse = |lines: &Vec<Line>| syntax::parse(&cooked, lines, &mut problems);
     let (builtin_units, units) = (builtin.each_ref().map(&mut parse), lines.iter().map(&mut parse).collect::<Vec<_>>());
     let order = compilation_order(&units, &mut problems);
-    let (problems, analysed) =
-        analyse(&cooked, &builtin_units, &order.iter().map(|&file| &*units[file]).collect::<Vec<_>>(), problems);
+    let (problems, analysed) = analyse(
+        &cooked,
+        &builtin_units,
+        &order.iter().map(|&file| &*units[file]).collect::<Vec<_>>(),
+        problems,
+        options,
+    );
     diagnostics.extend(problems.locate(&cooked));
     let translation = analysed.map(|(module, host)| {
         let mut rewritten = FxHashSet::default();
@@ -97,12 +102,15 @@ fn analyse(
     builtin: &[Vec<Unit>; 2],
     files: &[&[Unit]],
     problems: Problems,
+    options: &Options,
 ) -> (Problems, Option<(ir::Module, Host)>) {
     if problems.has_errors() {
         return (problems, None);
     }
-    let mut program = Program::new(cooked, problems);
-    builtin.iter().for_each(|units| program.declare(units, true));
+    let mut program = Program::new(cooked, problems, options.default_real);
+    // The first of the known modules uses cudafor, which uses the others.
+    let (device_names, standard) = builtin[1].split_at(1);
+    [standard, &builtin[0], device_names].into_iter().for_each(|units| program.declare(units, true));
     files.iter().for_each(|units| program.declare(units, false));
     program.finish();
     if let Some(second) = files.iter().copied().flatten().filter(|unit| is_main(unit)).nth(1) {

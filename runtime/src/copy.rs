@@ -176,6 +176,11 @@ impl Runtime {
             return;
         }
         let ((to, target), (from, source)) = (self.locate(site, to), self.locate(site, from));
+        // A procedure with device arguments may be given managed data, and counts on copies waiting for kernels.
+        let managed = [&to, &from].iter().any(|data| self.managed_as_pinned(data.address).is_some());
+        if managed {
+            self.check(site, "this copy", self.device().finish_stream(0, true));
+        }
         let copied = match (target, source) {
             _ if from.dims.len() < to.dims.len() => self.broadcast(site, to, target, &from),
             (Some(device), Some(_)) => within(device, to, from),
@@ -185,6 +190,9 @@ impl Runtime {
             (None, Some(device)) => {
                 self.timed(site, Direction::ToHost, device, to.bytes(), || download(device, to, from))
             }
+            (None, None) if managed => with_buffer(&to, |buffer| {
+                Plan::new(&buffer, &from).on_host().and_then(|()| Plan::new(&to, &buffer).on_host())
+            }),
             (None, None) => {
                 self.fail(site, "neither side of this assignment is in device memory; is a subscript out of bounds?")
             }
@@ -211,7 +219,7 @@ impl Runtime {
     pub fn read(&self, site: usize, scalar: &Data) -> Vec<u8> {
         let mut bytes = vec![0; scalar.bytes()];
         let buffer = scalar.packed_at(bytes.as_mut_ptr() as usize);
-        if self.memory.is_device_address(scalar.address) || self.locate(site, scalar).1.is_some() {
+        if self.check(site, "reaching the data", self.reach(scalar.address)).is_some() {
             self.assign(site, &buffer, scalar);
         } else if !bytes.is_empty() {
             self.check(site, "this copy", Plan::new(&buffer, scalar).on_host());

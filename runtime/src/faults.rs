@@ -14,9 +14,18 @@ use crate::state::{Runtime, runtime};
 struct Messages {
     reports: RawFd,
     host_access: Vec<u8>,
-    /// By kernel: for a bad address, and for a bad division.
-    kernels: Vec<[Vec<u8>; 2]>,
+    /// By kernel: what each of `SIGNALS` means in it.
+    kernels: Vec<[Vec<u8>; SIGNALS.len()]>,
 }
+
+const SIGNALS: [(i32, &str); 5] = [
+    (libc::SIGSEGV, "made an illegal memory access"),
+    (libc::SIGBUS, "made an illegal memory access"),
+    (libc::SIGFPE, "divided an integer by zero"),
+    // Which of these a trap raises depends on the processor.
+    (libc::SIGILL, "stopped"),
+    (libc::SIGTRAP, "stopped"),
+];
 
 static MESSAGES: OnceLock<Messages> = OnceLock::new();
 /// The kernel that the CPU device is running.
@@ -40,7 +49,7 @@ pub fn reserve(bytes: usize) -> Option<usize> {
 pub fn install(runtime: &Runtime) {
     let line = |diagnostic| Report::Diagnostic(diagnostic).line();
     let kernels = runtime.manifest.kernels.iter().map(|kernel| {
-        ["made an illegal memory access", "divided an integer by zero"].map(|what| {
+        SIGNALS.map(|(_, what)| {
             line(
                 Diagnostic::error(Code::Runtime, format!("the kernel `{}` {what}", kernel.name))
                     .at(kernel.location.clone()),
@@ -59,7 +68,7 @@ pub fn install(runtime: &Runtime) {
         let mut action: libc::sigaction = std::mem::zeroed();
         action.sa_sigaction = handle as *const () as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
-        for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE] {
+        for (signal, _) in SIGNALS {
             libc::sigaction(signal, &action, std::ptr::null_mut());
         }
         // Rust ignores this signal, but a Fortran program expects to end by it.
@@ -74,7 +83,7 @@ extern "C" fn handle(signal: i32, info: *mut libc::siginfo_t, _context: *mut lib
         let in_kernel = messages
             .kernels
             .get(EMULATING.load(Ordering::Relaxed))
-            .map(|lines| &lines[usize::from(signal == libc::SIGFPE)]);
+            .and_then(|lines| lines.get(SIGNALS.iter().position(|&(known, _)| known == signal)?));
         if let Some(line) =
             in_kernel.or_else(|| runtime().memory.is_device_address(address).then_some(&messages.host_access))
         {

@@ -35,6 +35,15 @@ pub struct RunSpec {
     pub args: Vec<String>,
 }
 
+/// What backs managed data on a GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Managed {
+    /// CUDA's managed memory.
+    Migrating,
+    /// Pinned host memory, for hosts that forbid the other.
+    Pinned,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum DeviceSpec {
     /// Every GPU that the process can see. `image` is a cubin for them, or PTX for an older target.

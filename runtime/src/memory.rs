@@ -1,13 +1,15 @@
-//! The program's device and pinned allocations, by address.
+//! The program's device, managed and pinned allocations, by address.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use cufo_compiler::manifest::Storage;
+use cufo_compiler::{Code, Diagnostic, Severity};
 use parking_lot::{Mutex, RwLock};
 
 use crate::device::Rows;
 use crate::error::{Error, Result};
+use crate::report::Report;
 use crate::state::Runtime;
 
 /// Every allocation starts at a multiple of this, which most of `malloc`'s do not.
@@ -31,7 +33,15 @@ enum Kind {
     /// On the device with this index.
     Device(usize),
     Pinned(usize),
+    /// With whether it is really pinned memory.
+    Managed(usize, bool),
     Static(Arc<Static>),
+}
+
+impl Kind {
+    fn is_on_host(&self) -> bool {
+        matches!(self, Self::Pinned(_) | Self::Managed(..))
+    }
 }
 
 /// Data that lives as long as the program, with a copy on each device that uses it.
@@ -64,6 +74,39 @@ impl Runtime {
 
     pub fn allocate_pinned(&self, bytes: usize) -> Result<usize> {
         Ok(self.register(self.device().allocate_pinned(bytes.max(1))?, bytes, Kind::Pinned(self.current_device())))
+    }
+
+    pub fn allocate_managed(&self, bytes: usize, global: Option<usize>) -> Result<usize> {
+        let (device, size) = (self.device(), bytes.max(1));
+        let real = device.allocate_managed(size);
+        if real.is_none() && !device.info().emulated {
+            static NOTICE: Once = Once::new();
+            let message = "managed data is kept in pinned host memory on this worker, so kernels reach it slowly";
+            NOTICE.call_once(|| {
+                self.report(&Report::Diagnostic(Diagnostic::new(Severity::Note, Code::Runtime, message)))
+            });
+        }
+        let address = real.unwrap_or_else(|| device.allocate_pinned(size))?;
+        self.memory.globals.write().extend(global.map(|global| (global, address)));
+        Ok(self.register(address, bytes, Kind::Managed(self.current_device(), real.is_none())))
+    }
+
+    /// Whether managed data is really pinned; `None` for any other address.
+    pub fn managed_as_pinned(&self, address: usize) -> Option<bool> {
+        match self.memory.find(address)?.1.kind {
+            Kind::Managed(_, pinned) => Some(pinned),
+            _ => None,
+        }
+    }
+
+    /// As `place`, and managed memory too.
+    pub fn reach(&self, address: usize) -> Result<Option<Place>> {
+        match self.memory.find(address) {
+            Some((start, Allocation { bytes, kind: Kind::Managed(device, _) })) => {
+                Ok(Some(Place { device, address, start, end: start + bytes }))
+            }
+            _ => self.place(address),
+        }
     }
 
     pub fn allocate_static(&self, bytes: usize, global: Option<usize>) -> Result<usize> {
@@ -101,7 +144,7 @@ impl Runtime {
     /// The size of the allocation that starts at `address`, and whether it is host memory.
     pub fn allocation_at(&self, address: usize) -> Option<(usize, bool)> {
         let allocations = address.is_multiple_of(ALIGNMENT).then(|| self.memory.allocations.read())?;
-        allocations.get(&address).map(|allocation| (allocation.bytes, matches!(allocation.kind, Kind::Pinned(_))))
+        allocations.get(&address).map(|allocation| (allocation.bytes, allocation.kind.is_on_host()))
     }
 
     /// Frees the allocation that starts at `address`, and says whether there was one.
@@ -112,8 +155,8 @@ impl Runtime {
             return false;
         };
         match kind {
-            Kind::Device(device) => self.devices[device].free(address, bytes),
-            Kind::Pinned(device) => self.devices[device].free_pinned(address),
+            Kind::Device(device) | Kind::Managed(device, false) => self.devices[device].free(address, bytes),
+            Kind::Pinned(device) | Kind::Managed(device, true) => self.devices[device].free_pinned(address),
             Kind::Static(_) => {}
         }
         true
@@ -123,7 +166,7 @@ impl Runtime {
     pub fn place(&self, address: usize) -> Result<Option<Place>> {
         let Some((start, Allocation { bytes, kind })) = self.memory.find(address) else { return Ok(None) };
         let (device, real) = match kind {
-            Kind::Pinned(_) => return Ok(None),
+            Kind::Pinned(_) | Kind::Managed(..) => return Ok(None),
             Kind::Device(device) => (device, start),
             Kind::Static(data) => (self.current_device(), self.static_copy(&data, bytes)?),
         };
@@ -168,7 +211,7 @@ impl Memory {
     /// Whether an address is device data. It neither waits nor allocates, so a signal handler may ask.
     pub fn is_device_address(&self, address: usize) -> bool {
         let on_device = |allocations: &BTreeMap<_, _>| {
-            containing(allocations, address).is_some_and(|(_, found)| !matches!(found.kind, Kind::Pinned(_)))
+            containing(allocations, address).is_some_and(|(_, found)| !found.kind.is_on_host())
         };
         self.allocations.try_read().is_some_and(|allocations| on_device(&allocations))
     }

@@ -22,6 +22,10 @@ use crate::{DeviceSpec, RunSpec, entries, faults};
 const STACK_BYTES: usize = 1 << 30;
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+}
+
 type Main = extern "C" fn(i32, *const *const c_char) -> i32;
 
 struct Loaded {
@@ -40,6 +44,9 @@ pub fn run(spec: RunSpec, mut reports: File) -> ! {
     });
     let runtime = Runtime::install(manifest, devices, accessors, reports);
     faults::install(runtime);
+    // Kernels print through C's standard output, whose lines must keep their place among Fortran's.
+    // SAFETY: nothing has used the stream yet, and the C library finds a buffer itself.
+    unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
     // SAFETY: `at_exit` may run at any time from here on. Being registered last, it runs before the driver's own.
     unsafe { libc::atexit(at_exit) };
     std::thread::spawn(|| {
@@ -78,9 +85,11 @@ pub(crate) fn cause(error: &libloading::Error) -> String {
 
 fn load(spec: &RunSpec, manifest: &Arc<Manifest>) -> Result<Loaded, String> {
     let devices = match &spec.device {
-        DeviceSpec::Gpu { image } => {
-            Gpu::all(std::fs::read(image).map_err(|error| format!("cannot read the device code: {error}"))?, manifest)?
-        }
+        DeviceSpec::Gpu { image } => Gpu::all(
+            std::fs::read(image).map_err(|error| format!("cannot read the device code: {error}"))?,
+            crate::Managed::Pinned,
+            manifest,
+        )?,
         DeviceSpec::Cpu { library, count, sm, memory_bytes } => {
             Cpu::all(library, *count, *sm, *memory_bytes, manifest)?
         }

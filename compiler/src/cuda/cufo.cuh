@@ -153,6 +153,62 @@ CUFO_INLINE Array<T, Rank, int> tuned(T* data, const Layout<Rank, HasBounds>& la
   return array;
 }
 
+// An allocatable or pointer component, as gfortran lays it out.
+template <class T, int Rank> struct Descriptor {
+  T* data;
+  int64 offset, element_bytes, type, span;
+  struct { int64 stride, lower, upper; } dims[Rank];
+};
+
+// The CPU device keeps its data away from the addresses that the host knows.
+#ifndef CUFO_REACH
+#define CUFO_REACH(address) address
+#endif
+
+template <class T, int Rank> CUFO_INLINE Array<T, Rank, int64> described(const Descriptor<T, Rank>& descriptor) {
+  Array<T, Rank, int64> array{CUFO_REACH(descriptor.data)};
+#pragma unroll
+  for (int d = 0; d < Rank; d++) {
+    array.base[d] = array.lower[d] = descriptor.dims[d].lower;
+    array.extent[d] = descriptor.dims[d].upper - array.lower[d] + 1, array.strides[d] = descriptor.dims[d].stride;
+  }
+  return array;
+}
+template <class T, int Rank, class Index> CUFO_INLINE bool exists(const Array<T, Rank, Index>& array) { return array.data; }
+
+// A local array on the device's heap.
+template <class T, int Rank, class Index> struct Owned : Array<T, Rank, Index> {
+  CUFO_INLINE Owned() : Array<T, Rank, Index>{} {}
+  CUFO_INLINE ~Owned() { ::free(this->data); }
+};
+
+// The bounds are each dimension's lower and upper one. Returns 0 on success.
+template <class T, int Rank, class Index, class... Integers>
+CUFO_INLINE int allocate(Array<T, Rank, Index>& array, bool checked, Integers... integers) {
+  const int64 given[] = {integers...};
+  Bounds bounds[Rank];
+  int64 length = 1;
+#pragma unroll
+  for (int d = 0; d < Rank; d++) {
+    bounds[d] = {given[2 * d], given[2 * d + 1]};
+    length *= bounds[d].upper < bounds[d].lower ? 0 : bounds[d].upper - bounds[d].lower + 1;
+  }
+  T* data = array.data ? nullptr : static_cast<T*>(::malloc(length * sizeof(T) + 1));
+  if (data) array = shape<Index>(data, bounds);
+  else if (!checked) {
+    if (array.data) ::printf("cufo: device code allocated an array twice\n");
+    else ::printf("cufo: the device's heap has no room for an array of %lld elements\n", length);
+    __trap();
+  }
+  return data == nullptr;
+}
+template <class T, int Rank, class Index> CUFO_INLINE int deallocate(Array<T, Rank, Index>& array) {
+  const bool absent = !array.data;
+  ::free(array.data);
+  array.data = nullptr;
+  return absent;
+}
+
 // The start of the launch's shared memory, or the place just after another array in it.
 template <class T> CUFO_INLINE T* dynamic_shared() { return reinterpret_cast<T*>(cufo_dynamic_shared); }
 template <class T, class U, int Rank, class Index> CUFO_INLINE T* dynamic_shared(const Array<U, Rank, Index>& before) {
@@ -343,6 +399,9 @@ template <class T> CUFO_INLINE T ishftc(T i, int shift, int size = bit_size<T>) 
   const T field = ibits(i, 0, size);
   const int left = shift < 0 ? shift + size : shift;
   return T((i ^ field) | ibits(T(shiftl(field, left) | shiftr(field, size - left)), 0, size));
+}
+template <class T> CUFO_INLINE T mvbits(T from, int frompos, int len, T to, int topos) {
+  return T((to & ~shiftl(ibits(T(-1), 0, len), topos)) | shiftl(ibits(from, frompos, len), topos));
 }
 template <class T> CUFO_INLINE T ibset(T i, int pos) { return T(i | shiftl(T(1), pos)); }
 template <class T> CUFO_INLINE T ibclr(T i, int pos) { return T(i & ~shiftl(T(1), pos)); }

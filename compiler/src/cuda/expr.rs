@@ -153,6 +153,7 @@ impl Printer<'_> {
                 let bounds = bounds.iter().map(|(lower, upper)| format!("{{{lower}, {upper}}}")).join(", ");
                 format!("cufo::shape<int>({}, {{{bounds}}})", self.expr(member))
             }
+            ExprKind::Described(member) => format!("cufo::described({})", self.expr(member)),
             ExprKind::Section { first, axes, .. } => {
                 let axes =
                     axes.iter().map(|axis| format!("{{{}}}", self.list([&axis.extent, &axis.stride]))).join(", ");
@@ -253,6 +254,9 @@ impl Printer<'_> {
     }
 
     fn builtin(&mut self, name: &str, args: &[Expr], ty: Type) -> (String, u8) {
+        if name.starts_with("print") {
+            return (self.print(args, name == "print_line"), PRIMARY);
+        }
         let operator = [("mod", "%", PRODUCT), ("iand", "&", BITS), ("ior", "|", BITS), ("ieor", "^", BITS)];
         if let (Some((_, op, precedence)), Type::Integer(0 | 4 | 8)) =
             (operator.into_iter().find(|(known, ..)| *known == name), ty)
@@ -267,10 +271,38 @@ impl Printer<'_> {
             (Some((_, c)), _) => format!("{c}{}", if ty == Type::Real(4) { "f" } else { "" }),
             (_, "syncthreads" | "threadfence" | "threadfence_block" | "threadfence_system") => format!("__{name}"),
             (_, "transfer") => format!("cufo::transfer<{}>", self.shared.type_name(ty)),
+            (_, "stop") => "__trap".into(),
             (_, "not") => "cufo::complement".into(),
             _ => format!("cufo::{}", name.trim_start_matches('_')),
         };
         (format!("{function}({})", args.iter().map(|arg| self.typed(arg)).join(", ")), PRIMARY)
+    }
+
+    /// List-directed output, in about the widths that the host uses.
+    fn print(&mut self, items: &[Expr], ends_line: bool) -> String {
+        let (mut format, mut values) = (String::new(), String::new());
+        for (position, item) in items.iter().enumerate() {
+            let (conversion, value) = match (&item.kind, item.ty) {
+                (ExprKind::Literal(Value::String(text)), _) => {
+                    // As on the host, strings that follow each other touch.
+                    format += if position > 0 && items[position - 1].ty == Type::Character { "" } else { " " };
+                    format.extend(text.bytes().map(|byte| match byte {
+                        b'%' => "%%".into(),
+                        b' '..=b'~' if !b"\"\\?".contains(&byte) => char::from(byte).to_string(),
+                        _ => format!("\\{byte:03o}"),
+                    }));
+                    continue;
+                }
+                (_, Type::Logical(_)) => ("%c", format!("{} ? 'T' : 'F'", self.operand(item, OR))),
+                (_, Type::Integer(8)) => ("%20lld", self.expr(item)),
+                (_, Type::Real(4)) => ("%#16.9G", self.expr(item)),
+                (_, Type::Real(_)) => ("%#25.17G", self.expr(item)),
+                _ => ("%11d", self.expr(item)),
+            };
+            format += &format!(" {conversion}");
+            values += &format!(", {value}");
+        }
+        format!("::printf(\"{format}{}\"{values})", if ends_line { "\\n" } else { "" })
     }
 
     fn call(&mut self, index: usize, args: &[Expr]) -> String {

@@ -195,7 +195,11 @@ impl Shared<'_> {
             for (member, name) in record.members.iter().zip(members) {
                 let length = member.length.map(|length| format!("[{length}]")).unwrap_or_default();
                 let scope = if let Type::Record(_) = member.ty { "fortran::" } else { "" };
-                out.line(format!("{scope}{} {name}{length};", self.type_name(member.ty)));
+                let ty = format!("{scope}{}", self.type_name(member.ty));
+                out.line(format!(
+                    "{} {name}{length};",
+                    member.described.map_or(ty.clone(), |rank| format!("cufo::Descriptor<{ty}, {rank}>"))
+                ));
             }
             out.line("};");
         }

@@ -114,6 +114,7 @@ impl Printer<'_> {
                     length.unwrap_or_default()
                 ));
             }
+            Storage::Heap => self.out.line(format!("cufo::Owned<{ty}, {}, Index> {name};", variable.shape.rank())),
             Storage::Table(table) if variable.written => data = format!("const_cast<{ty}*>({})", shared.tables[table]),
             Storage::Table(table) => data.clone_from(&shared.tables[table]),
             Storage::Global(global) if matches!(shared.module.globals[global].storage, GlobalStorage::Constant(_)) => {

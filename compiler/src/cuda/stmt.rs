@@ -100,7 +100,9 @@ impl Printer<'_> {
         let may_change = |part: &Expr| match part.kind {
             ExprKind::Variable(id) => {
                 id == variable
-                    || (self.procedure.variables[id].shape.rank() == 0 && (!is_private(id) || written.contains(&id)))
+                    || ((self.procedure.variables[id].shape.rank() == 0
+                        || self.procedure.variables[id].storage == Storage::Heap)
+                        && (!is_private(id) || written.contains(&id)))
             }
             ExprKind::Builtin(name, _) => !matches!(name, "max" | "min" | "mod" | "trips"),
             ExprKind::Element(..) | ExprKind::Call(..) | ExprKind::Block(..) => true,

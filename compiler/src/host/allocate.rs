@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::assign::bounds_of;
 use super::{Rewriter, in_block};
 use crate::problem::{Problem, Result};
-use crate::sema::{Expr, ExprKind, Subscript};
+use crate::sema::{Call, Expr, ExprKind, Subscript};
 use crate::syntax::ast::{self, Arg, Space, TypeSpec};
 
 impl Rewriter<'_, '_> {
@@ -34,6 +34,7 @@ impl Rewriter<'_, '_> {
         for object in &objects {
             object.subscripts().try_for_each(|subscript| self.evaluate(subscript).map(drop))?;
         }
+        source.iter().try_for_each(|source| self.check_copy(source))?;
         let plain = |data: &Expr| self.program.space(data) == Space::Host;
         if objects.iter().all(plain) && pinned.is_none() && source.as_ref().is_none_or(|source| !self.is_device(source))
         {
@@ -87,6 +88,51 @@ impl Rewriter<'_, '_> {
         Ok(Some(statements))
     }
 
+    pub(super) fn is_allocation_call(&self, call: &Call) -> bool {
+        let procedure = call.procedure.map(|id| &self.program[id]);
+        procedure
+            .is_some_and(|it| self.program[it.scope].builtin && matches!(it.name().as_str(), "cudamalloc" | "cudafree"))
+    }
+
+    /// `cudaMalloc` and `cudaFree` change a descriptor, so they become statements before this one.
+    pub(super) fn allocation_call(&mut self, call: &Call, expr: &Expr) -> Result<()> {
+        let array = call.args[0].as_ref().unwrap_or(expr);
+        let suits = array.rank == Some(1)
+            && self.is_device(array)
+            && array.whole().is_some_and(|id| self.program[id].is_dynamic());
+        let Some(number) = self.expansion.as_ref().map(|expansion| expansion.declarations.len()).filter(|_| suits)
+        else {
+            return Err(Problem::unsupported(
+                expr.span,
+                format!("`{}` here, or on anything but a device array of rank 1,", self.text(call.name)),
+            ));
+        };
+        self.designator(array)?;
+        let (name, status) = (self.render(array.span), format!("cufo_status_{number}"));
+        let (mut statements, error) = match call.args.get(1).and_then(Option::as_ref) {
+            Some(count) => {
+                self.evaluate(count)?;
+                (
+                    self.allocation(
+                        array,
+                        &name,
+                        vec![["1".into(), self.render(count.span)]],
+                        None,
+                        &format!(", stat={status}"),
+                    ),
+                    2,
+                )
+            }
+            None => (vec![format!("deallocate({name}, stat={status})")], 1),
+        };
+        statements.push(format!("if ({status} /= 0) {status} = {error}"));
+        let expansion = self.expansion.get_or_insert_default();
+        expansion.declarations.push(format!("integer :: {status}"));
+        expansion.before.extend(statements);
+        self.host.edits.replace(expr.span, status);
+        Ok(())
+    }
+
     /// Splits an object into its variable and its bounds, which `model` gives if it has none.
     fn object<'e>(&self, object: &'e Expr, model: Option<&Expr>) -> Result<(&'e Expr, Vec<[String; 2]>)> {
         let missing = || Problem::typing(object.span, "this array needs its bounds");
@@ -115,6 +161,7 @@ impl Rewriter<'_, '_> {
         status: &str,
     ) -> Vec<String> {
         let place = match (self.program.space(variable), global) {
+            (Space::Managed, _) => "cufo_managed",
             (_, Some(_)) => "cufo_static",
             (Space::Pinned, _) => "cufo_pinned",
             (space, _) if space.is_device() => "cufo_device",

@@ -14,7 +14,37 @@ impl Rewriter<'_, '_> {
         if let Some(call) = self.program.defined_assignment(self.scope, &target, &value) {
             return self.subroutine(&call).map(|()| None);
         }
+        self.check_copy(&value)?;
         self.assignment(&target, &value, true)
+    }
+
+    /// Refuses a value that gfortran would copy deeply, into host memory.
+    pub(super) fn check_copy(&self, value: &Expr) -> Result<()> {
+        let copied = |part: &Expr| self.program.is_variable(part) && self.holds_device_data(part.ty, &mut Vec::new());
+        let inside = matches!(value.kind, ExprKind::Array(_) | ExprKind::Paren(_) | ExprKind::Structure(..));
+        if copied(value)
+            || (inside
+                && self.holds_device_data(value.ty, &mut Vec::new())
+                && value.any(&|part| copied(part) || self.is_device(part)))
+        {
+            return Err(Problem::unsupported(
+                value.span,
+                "copying a whole object that has allocatable device components",
+            ));
+        }
+        Ok(())
+    }
+
+    /// `outer` holds the types that this one is within, since a type may contain itself.
+    fn holds_device_data(&self, ty: Type, outer: &mut Vec<Type>) -> bool {
+        let Type::Record(record) = ty else { return false };
+        if outer.contains(&ty) {
+            return false;
+        }
+        outer.push(ty);
+        let mut owned =
+            self.program[record].components.iter().map(|&id| &self.program[id]).filter(|it| !it.has(Flags::POINTER));
+        owned.any(|component| component.space.is_reachable() || self.holds_device_data(component.ty, outer))
     }
 
     /// `reallocate` is false where the target is known to have the right shape.
@@ -36,7 +66,8 @@ impl Rewriter<'_, '_> {
         } else {
             let read = self.evaluate(value)?;
             self.check_reads(&read, to_device && !self.is_device(value))?;
-            if !to_device {
+            // gfortran would allocate a managed array anew in host memory.
+            if !to_device && !(reshaped && self.program.space(target) == ast::Space::Managed) {
                 return Ok(None);
             }
         }
@@ -45,7 +76,10 @@ impl Rewriter<'_, '_> {
         let mut statements = Vec::new();
         if reshaped {
             if !direct
-                && (value.root().is_none() || self.is_device(value) || value.ty != target.ty)
+                && (value.root().is_none()
+                    || value.root() == target.root()
+                    || self.is_device(value)
+                    || value.ty != target.ty)
                 && target.ty.kind().is_some()
             {
                 let declaration = format!(
@@ -64,7 +98,11 @@ impl Rewriter<'_, '_> {
         }
         let spaced =
             u8::from(self.is_spaced(target)) + 2 * u8::from(self.is_spaced(value) && from == self.render(value.span));
-        statements.push(format!("call cufo_copy({site}, {to}, {from}, {spaced})"));
+        statements.push(if to_device || direct {
+            format!("call cufo_copy({site}, {to}, {from}, {spaced})")
+        } else {
+            format!("{to} = {from}")
+        });
         Ok(Some(statements))
     }
 

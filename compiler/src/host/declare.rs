@@ -7,11 +7,9 @@ use itertools::Itertools;
 use super::launch::pass;
 use super::{Rewriter, deferred_shape};
 use crate::problem::{Problem, Result};
-use crate::sema::{Class, Expr, ExprKind, Flags, SymbolId, Type};
+use crate::sema::{Class, Expr, ExprKind, Flags, Symbol, SymbolId, Type};
 use crate::source::Span;
-use crate::syntax::ast::{
-    self, Attribute, AttributeKind, Entity, Interface, Space, Spec, Stmt, StmtKind, Unit, UnitKind,
-};
+use crate::syntax::ast::{self, Attribute, AttributeKind, Entity, Space, Spec, Stmt, StmtKind, Unit, UnitKind};
 
 /// The C name of the procedure through which the runtime reaches a module's variable.
 pub fn accessor_name(global: usize) -> String {
@@ -22,7 +20,7 @@ impl<'a> Rewriter<'_, 'a> {
     pub(super) fn is_relocated(&self, id: SymbolId) -> bool {
         let symbol = &self.program[id];
         symbol.is_variable()
-            && symbol.space.is_device()
+            && symbol.space.is_reachable()
             && !symbol.is_dynamic()
             && !symbol.has(Flags::DUMMY | Flags::COMPONENT)
     }
@@ -70,23 +68,28 @@ impl<'a> Rewriter<'_, 'a> {
         let refuse =
             |why: &str| Err(Problem::device(span, format!("`{}` is {keyword} data, which {why}", symbol.name)));
         match symbol.space {
-            Space::Managed | Space::Texture | Space::Unified => {
-                Err(Problem::unsupported(span, format!("{keyword} data")))
-            }
+            Space::Unified => Err(Problem::unsupported(span, format!("{keyword} data"))),
             Space::Shared if !symbol.has(Flags::DUMMY) => refuse("belongs in device code"),
             Space::Pinned if !symbol.is_dynamic() && !symbol.has(Flags::DUMMY) => refuse("must be allocatable"),
             Space::Host | Space::Pinned => Ok(()),
+            Space::Texture if !symbol.has(Flags::POINTER) => refuse("must be a pointer"),
             Space::Constant if symbol.is_dynamic() => refuse("cannot be allocatable or a pointer"),
             Space::Constant if !symbol.has(Flags::DUMMY) && !self.program.is_in_module(id) => {
                 refuse("belongs in a module")
             }
-            _ if symbol.has(Flags::COMPONENT) => Err(Problem::unsupported(span, "a device component")),
+            _ if symbol.has(Flags::COMPONENT) && !symbol.is_dynamic() => {
+                refuse("as a component must be allocatable or a pointer")
+            }
             _ if symbol.has(Flags::RESULT) => Err(Problem::unsupported(span, "a function result on the device")),
             _ if symbol.has(Flags::PLACED) => {
                 Err(Problem::unsupported(span, "device data in `common`, `equivalence`, `namelist` or `bind(C)`"))
             }
-            _ if symbol.has(Flags::DATA) => Err(Problem::unsupported(span, "a `data` statement for device data")),
+            _ if symbol.has(Flags::DATA) && symbol.data.is_empty() => Err(Problem::unsupported(
+                span,
+                "a `data` statement for part of a device variable, or for several at once,",
+            )),
             _ if symbol.has(Flags::VALUE) => refuse("host code cannot pass by value"),
+            Space::Managed if !symbol.has(Flags::POLYMORPHIC) && symbol.ty != Type::Character => Ok(()),
             _ if symbol.has(Flags::POLYMORPHIC) || !self.is_plain(symbol.ty) => {
                 Err(Problem::unsupported(span, "device data of this type"))
             }
@@ -123,7 +126,7 @@ impl<'a> Rewriter<'_, 'a> {
         }
         self.check_variable(id)?;
         let (name, in_module) = (self.program.spelling(id), self.program.is_in_module(id));
-        if in_module && symbol.space.is_device() && symbol.is_dynamic() {
+        if in_module && symbol.space.is_reachable() && symbol.is_dynamic() {
             return Ok(pass(name, symbol.rank() > Some(0), false));
         } else if !self.is_relocated(id) {
             return Ok(Vec::new());
@@ -140,8 +143,10 @@ impl<'a> Rewriter<'_, 'a> {
         let scope = &self.program[symbol.scope];
         let in_main = scope.unit.is_some_and(|unit| unit.header.kind == UnitKind::Program);
         let fixed = symbol.constant_bounds().is_some();
-        let saved =
-            in_module || symbol.has(Flags::SAVE) || symbol.init.is_some() || (fixed && (in_main || scope.save_all));
+        let saved = in_module
+            || symbol.has(Flags::SAVE | Flags::DATA)
+            || symbol.init.is_some()
+            || (fixed && (in_main || scope.save_all));
         if in_module && !fixed {
             return Err(Problem::typing(
                 symbol.span,
@@ -151,22 +156,74 @@ impl<'a> Rewriter<'_, 'a> {
         let global = saved.then(|| if in_module { self.device.global(self.program, id) as i64 } else { -1 });
         let variable = Expr::new(ExprKind::Variable(id), symbol.ty, symbol.rank(), symbol.span);
         let mut statements = self.allocation(&variable, name, bounds, global, "");
-        match (&init, symbol.init) {
-            (Some(init), _) if !self.text(init.span).starts_with('/') => {
-                statements.push(format!(
-                    "call cufo_initialise({}, {name}, {})",
-                    self.site(),
-                    self.converted(init, symbol.ty)
-                ));
+        match (self.initial_value(&symbol, init.as_ref())?, symbol.space) {
+            (Some((value, true)), Space::Managed) => {
+                statements.push(format!("{name} = cufo_reshape({value}, cufo_shape({name}))"))
             }
-            (_, Some(init)) => return Err(Problem::unsupported(init.span, "this initial value for device data")),
-            _ => {}
+            (Some((value, _)), Space::Managed) => statements.push(format!("{name} = {value}")),
+            (Some((value, _)), _) => statements.push(format!("call cufo_initialise({}, {name}, {value})", self.site())),
+            // Programs count on static data starting at zero.
+            (None, Space::Managed) if saved && symbol.ty.is_numeric() => statements.push(format!("{name} = 0")),
+            (None, _) => {}
         }
         if saved && !in_module && !in_main {
             let saves = format!("if (.not. cufo_allocated({name})) then");
             statements = [vec![saves], statements, vec!["end if".into()]].concat();
         }
         Ok(statements)
+    }
+
+    /// The text of a variable's initial value, and whether it lists the elements without their shape.
+    fn initial_value(&self, symbol: &Symbol, init: Option<&Expr>) -> Result<Option<(String, bool)>> {
+        let listed = match symbol.init {
+            Some(ast::Expr { kind: ast::ExprKind::Array(_, values), span }) if self.text(*span).starts_with('/') => {
+                values
+            }
+            Some(syntax) => {
+                let unknown = || Problem::unsupported(syntax.span, "this initial value for device data");
+                return Ok(Some((self.converted(init.ok_or_else(unknown)?, symbol.ty), false)));
+            }
+            None => symbol.data,
+        };
+        let values = listed.iter().map(|value| match &value.kind {
+            ast::ExprKind::Binary { left, right, .. } => {
+                format!("cufo_spread({}, 1, {})", self.text(right.span), self.text(left.span))
+            }
+            _ => self.text(value.span).into(),
+        });
+        let (values, ty) = (values.collect::<Vec<_>>(), self.program.type_name(symbol.ty));
+        match (symbol.ty.kind(), symbol.rank()) {
+            _ if values.is_empty() => Ok(None),
+            (None, _) => Err(Problem::unsupported(symbol.span, "a `data` statement for device data of a derived type")),
+            (_, Some(0)) if symbol.space == Space::Managed => Ok(Some((values.join(", "), false))),
+            _ => Ok(Some((format!("[{ty} :: {}]", values.join(", ")), true))),
+        }
+    }
+
+    fn relocated_object(&self, objects: &[ast::Expr]) -> Option<SymbolId> {
+        let [ast::Expr { kind: ast::ExprKind::Name(name), .. }] = objects else { return None };
+        self.program.local(self.scope, &name.name).filter(|&id| self.is_relocated(id))
+    }
+
+    pub(super) fn sets_device_data(&self, sets: &[(Vec<ast::Expr>, Vec<ast::Expr>)]) -> bool {
+        sets.iter().any(|(objects, _)| self.relocated_object(objects).is_some())
+    }
+
+    /// Takes device variables out of a `data` statement. Their values are given when they are allocated.
+    fn data_statement(&mut self, line: Span, sets: &[(Vec<ast::Expr>, Vec<ast::Expr>)]) {
+        let statements =
+            sets.iter().map(|(objects, values)| match self.relocated_object(objects).map(|id| &self.program[id]) {
+                Some(symbol) if symbol.has(Flags::SAVE) || self.program[self.scope].save_all => String::new(),
+                Some(symbol) => format!("save :: {}", symbol.name),
+                None => {
+                    let list = |all: &[ast::Expr]| all.iter().map(|each| self.text(each.span)).join(", ");
+                    format!("data {} /{}/", list(objects), list(values))
+                }
+            });
+        if self.sets_device_data(sets) {
+            let statements = statements.collect::<Vec<_>>().join("\n");
+            self.host.edits.replace(line, statements);
+        }
     }
 
     fn specification(&mut self, stmt: &'a Stmt) -> Result<()> {
@@ -176,20 +233,50 @@ impl<'a> Rewriter<'_, 'a> {
                 self.host.edits.replace(stmt.site.line, "")
             }
             Spec::Declaration { ty, attributes, entities } => {
-                self.declaration(stmt.site, ty.is_some(), attributes, entities)
+                if let Some(kind) = ty.as_ref().and_then(|ty| ty.kind.as_ref()) {
+                    self.operand(kind)?;
+                }
+                self.declaration(stmt.site, ty.is_some(), attributes, entities);
             }
-            Spec::Interface(interface, _) => return self.interface(interface),
+            Spec::Interface(interface, whole) => self.interface(interface, *whole),
+            Spec::Data(sets) => self.data_statement(stmt.site.line, sets),
             Spec::Type(definition, _) => return self.type_definition(definition),
             _ => {}
         }
         Ok(())
     }
 
+    /// The attribute statements that must follow a declaration, whatever becomes of its shapes.
+    fn attributes_to_add(&mut self, typed: bool, attributes: &[Attribute], entities: &[Entity]) -> Vec<String> {
+        let symbols = entities.iter().filter_map(|entity| self.program.local(self.scope, &entity.name.name));
+        let symbols: Vec<_> = symbols.map(|id| &self.program[id]).collect();
+        let mut added = Vec::new();
+        for attribute in attributes {
+            match attribute.kind {
+                // nvfortran lets a local have `value`.
+                AttributeKind::Value if typed && symbols.iter().any(|symbol| !symbol.has(Flags::DUMMY)) => {
+                    self.host.edits.replace(attribute.span, "");
+                    added.extend(
+                        symbols.iter().filter(|it| it.has(Flags::DUMMY)).map(|it| format!("value :: {}", it.name)),
+                    );
+                }
+                // Any call may let the device change such data, and `c_devloc` takes its address.
+                AttributeKind::Space(_) => {
+                    let lacking =
+                        symbols.iter().filter(|it| it.is_variable() && !it.has(Flags::TARGET | Flags::POINTER));
+                    added.extend(lacking.map(|symbol| format!("target :: {}", symbol.name)));
+                }
+                _ => {}
+            }
+        }
+        added
+    }
+
     fn declaration(&mut self, site: ast::Site, typed: bool, attributes: &[Attribute], entities: &[Entity]) {
         let spaces: Vec<_> =
             attributes.iter().filter(|attribute| matches!(attribute.kind, AttributeKind::Space(_))).collect();
         let dimension = attributes.iter().any(|attribute| matches!(attribute.kind, AttributeKind::Dimension(Some(_))));
-        let mut added = Vec::new();
+        let mut added = self.attributes_to_add(typed, attributes, entities);
         for entity in entities {
             let Some(id) = self.program.local(self.scope, &entity.name.name).filter(|&id| self.is_relocated(id)) else {
                 continue;
@@ -216,41 +303,6 @@ impl<'a> Rewriter<'_, 'a> {
             self.host.edits.replace(site.line, shaped);
         }
         self.host.edits.insert_after(site.line, added);
-    }
-
-    fn runs_on_host(&self, name: &ast::Ident) -> bool {
-        match self.program.lookup(self.scope, &name.name).map(|id| &self.program[id].class) {
-            Some(&Class::Procedure(id)) => self.program[id].target().runs_on_host(),
-            _ => true,
-        }
-    }
-
-    /// gfortran never sees a call to device code, so such procedures leave their generics.
-    fn interface(&mut self, interface: &'a Interface) -> Result<()> {
-        for body in &interface.bodies {
-            match interface.generic.is_some() && !body.header.target.runs_on_host() {
-                true => self.host.edits.replace(body.span, ""),
-                false => self.unit(body),
-            }
-        }
-        for (span, names) in &interface.lists {
-            if !names.iter().all(|name| self.runs_on_host(name)) {
-                let kept = names
-                    .iter()
-                    .filter(|name| self.runs_on_host(name))
-                    .map(|name| format!("procedure {}", name.name))
-                    .join("\n");
-                self.host.edits.replace(*span, kept);
-            }
-        }
-        let Some(generic) = &interface.generic else { return Ok(()) };
-        match self.program.is_told_apart_by_space(self.scope, &generic.name) {
-            true => Err(Problem::unsupported(
-                generic.span,
-                "a generic whose procedures differ only in the `device` attribute",
-            )),
-            false => Ok(()),
-        }
     }
 
     fn type_definition(&mut self, definition: &ast::TypeDefinition) -> Result<()> {

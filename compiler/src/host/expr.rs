@@ -4,7 +4,7 @@ use super::{Rewriter, deferred_shape};
 use crate::problem::{Problem, Result};
 use crate::sema::intrinsics::Shape;
 use crate::sema::{Call, Expr, ExprKind, Flags, Subscript, SymbolId, Type, Value, Via};
-use crate::syntax::ast::{self, BinaryOp, Intent, Target};
+use crate::syntax::ast::{self, Intent, Target};
 
 impl Rewriter<'_, '_> {
     /// Whether an expression designates data that the host cannot touch.
@@ -55,7 +55,14 @@ impl Rewriter<'_, '_> {
     fn scan<'e>(&mut self, expr: &'e Expr, read: &mut Vec<&'e Expr>) -> Result<()> {
         match &expr.kind {
             _ if self.is_device(expr) => read.push(expr),
-            ExprKind::Call(call) => self.arguments(call, true)?,
+            _ if self.is_habit(expr) => {
+                let before = read.len();
+                expr.operands().into_iter().try_for_each(|operand| self.scan(operand, read))?;
+                read.drain(before..).try_for_each(|data| self.fetch(data))?;
+                self.mend(expr);
+            }
+            ExprKind::Call(call) if self.is_allocation_call(call) => self.allocation_call(call, expr)?,
+            ExprKind::Call(call) => self.arguments(call, true).map(|()| self.redirect(call, expr, true))?,
             ExprKind::Intrinsic(intrinsic, args) => {
                 let subject = args.first().and_then(Option::as_ref).and_then(Expr::whole);
                 if let Some(value) = expr.value.as_ref().filter(|_| subject.is_some_and(|id| self.is_relocated(id)))
@@ -74,17 +81,6 @@ impl Rewriter<'_, '_> {
                         _ => self.scan(arg, read)?,
                     }
                 }
-            }
-            ExprKind::Binary { op: op @ (BinaryOp::Eq | BinaryOp::Ne), left, right, .. }
-                if left.ty.is_logical() && expr.ty.is_logical() =>
-            {
-                let mut own = Vec::new();
-                self.scan(left, &mut own).and_then(|()| self.scan(right, &mut own))?;
-                own.iter().try_for_each(|data| self.fetch(data))?;
-                let op = if *op == BinaryOp::Eq { ".eqv." } else { ".neqv." };
-                self.host
-                    .edits
-                    .replace(expr.span, format!("(({}) {op} ({}))", self.render(left.span), self.render(right.span)));
             }
             // Programs drop the parentheses of `cudaDeviceSynchronize()`.
             ExprKind::Procedure(id) if self.program[self.program[*id].scope].builtin => {
@@ -127,8 +123,9 @@ impl Rewriter<'_, '_> {
     /// A `call` without chevrons, or an assignment that stands for one.
     pub(super) fn subroutine(&mut self, expr: &Expr) -> Result<()> {
         match &expr.kind {
-            ExprKind::Call(call) => self.arguments(call, false),
-            ExprKind::Intrinsic(_, args) => match &args[..] {
+            ExprKind::Call(call) => self.arguments(call, false).map(|()| self.redirect(call, expr, false)),
+            ExprKind::Intrinsic(intrinsic, args) => match &args[..] {
+                _ if intrinsic.name == "mvbits" => self.host_only(expr, "`mvbits`"),
                 [Some(from), Some(to)] if self.is_device(from) != self.is_device(to) => {
                     Err(Problem::device(expr.span, "`move_alloc` cannot move data between the host and the device"))
                 }
@@ -167,7 +164,14 @@ impl Rewriter<'_, '_> {
             let dummy = call.procedure.map(|id| self.program[id].dummies[position]);
             let suits = call.procedure.zip(dummy).map(|(id, dummy)| self.program.distance(id, dummy, actual).is_some());
             let by_value = dummy.is_some_and(|dummy| self.program[dummy].has(Flags::VALUE));
-            match (self.is_device(actual), suits, call.via) {
+            let for_device = dummy.is_some_and(|dummy| self.program[dummy].space.is_reachable());
+            let is_device = self.is_device(actual) || (for_device && self.program.space(actual).is_reachable());
+            let is_address =
+                matches!(actual.ty, Type::Record(record) if self.program[record].definition.name.name == "c_ptr");
+            if is_address && dummy.is_some_and(|dummy| self.program[self.program[dummy].scope].builtin) {
+                return Err(Problem::unsupported(actual.span, format!("a `c_ptr` or `c_devptr` argument of `{name}`")));
+            }
+            match (is_device, suits, call.via) {
                 _ if matches!(actual.kind, ExprKind::Procedure(_)) => {}
                 (true, Some(true), _) | (true, None, Via::Pointer) if !by_value => self.device_actual(actual, dummy)?,
                 (true, None, Via::Generic) => {

@@ -88,7 +88,7 @@ impl<'a> Rewriter<'_, 'a> {
             self.evaluate(actual)?;
             return Ok(vec![self.pass_value(self.converted(actual, symbol.ty), symbol.ty)]);
         }
-        if !self.is_device(actual) {
+        if !self.program.is_variable(actual) || !self.program.space(actual).is_reachable() {
             let problem = self.misplaced(actual, false, Some(dummy), self.program[kernel].name());
             return Err(match symbol.rank() {
                 Some(0) => problem

@@ -8,6 +8,8 @@ mod assign;
 mod declare;
 mod edits;
 mod expr;
+mod generics;
+mod habits;
 mod launch;
 
 use rustc_hash::FxHashMap;
@@ -17,7 +19,7 @@ pub use self::edits::Edits;
 use crate::lower::Device;
 use crate::manifest;
 use crate::problem::{Problem, Result};
-use crate::sema::{Expr, Program, ScopeId, Type};
+use crate::sema::{Expr, ProcedureId, Program, ScopeId, Type};
 use crate::source::Span;
 use crate::syntax::ast::{self, Arm, Construct, Head, LoopControl, Name, Stmt, StmtKind, Unit};
 
@@ -28,6 +30,8 @@ pub struct Host {
     pub sites: Vec<manifest::Site>,
     /// The first call of each procedure that no source defines, for the linker's complaints.
     pub undefined: FxHashMap<Name, Span>,
+    /// The procedures that have left their generics, each with the scope that now names it.
+    aliases: FxHashMap<ProcedureId, ScopeId>,
 }
 
 /// The statements that stand for one of the user's.
@@ -110,6 +114,7 @@ impl<'r, 'a> Rewriter<'r, 'a> {
     /// The statements that replace `stmt`, if small edits within it are not enough.
     fn expanded(&mut self, stmt: &'a Stmt) -> Result<Option<Vec<String>>> {
         if let StmtKind::Guarded(Head::If(condition), inner) = &stmt.kind {
+            self.expansion = None;
             let condition = self.operand(condition)?;
             let inner = self.expanded(inner)?;
             return Ok(
@@ -149,16 +154,21 @@ impl<'r, 'a> Rewriter<'r, 'a> {
                 self.subroutine(&call)
             }
             StmtKind::PointerAssign(pointer, target) => self.pointer_assignment(pointer, target),
-            StmtKind::Deallocate(objects) | StmtKind::Nullify(objects) => {
+            StmtKind::Deallocate { objects, .. } | StmtKind::Nullify(objects) => {
                 self.program.exprs(self.scope, objects)?.iter().try_for_each(|object| self.designator(object))
             }
             StmtKind::ComputedGoto(_, value) | StmtKind::ArithmeticIf(value, _) | StmtKind::Return(Some(value)) => {
                 self.operand(value).map(drop)
             }
-            StmtKind::Host { keyword, operands } => {
+            StmtKind::Host { keyword, controls, items } => {
                 let place = format!("`{keyword}`");
-                self.program.exprs(self.scope, operands)?.iter().try_for_each(|operand| self.host_only(operand, &place))
+                let operands = self.program.exprs(self.scope, controls.iter().chain(items))?;
+                operands.iter().try_for_each(|operand| self.host_only(operand, &place))
             }
+            StmtKind::Spec(ast::Spec::Data(sets)) if self.sets_device_data(sets) => Err(Problem::unsupported(
+                stmt.site.span,
+                "a `data` statement for device data, among executable statements,",
+            )),
             StmtKind::Guarded(head, inner) => self.masked(head, std::slice::from_ref(inner)),
             _ => Ok(()),
         }
@@ -275,6 +285,7 @@ impl<'r, 'a> Rewriter<'r, 'a> {
         if self.program.is_variable(&target)
             && pointer.ty != Type::Unknown
             && self.is_device(&pointer) != self.is_device(&target)
+            && self.program.space(&target) != ast::Space::Managed
         {
             return Err(Problem::device(
                 target.span,

@@ -13,7 +13,9 @@ impl Module {
     /// The variables that an expression itself, not counting its operands, may store into.
     pub fn stores<'e>(&'e self, expr: &'e Expr) -> Vec<VarId> {
         match &expr.kind {
-            ExprKind::Builtin(name, args) if name.starts_with("atomic") => args[0].root().into_iter().collect(),
+            ExprKind::Builtin(name, args) if name.starts_with("atomic") || name.ends_with("allocate") => {
+                args[0].root().into_iter().collect()
+            }
             ExprKind::Call(callee, args) => {
                 let parameters =
                     self.procedures[*callee].parameters.iter().map(|&id| &self.procedures[*callee].variables[id]);
@@ -49,9 +51,10 @@ impl Module {
     fn update(&mut self, index: usize) -> bool {
         let procedure = &self.procedures[index];
         let mut variables = procedure.variables.clone();
-        let (mut synchronizes, mut communicates) = (false, false);
+        let (mut synchronizes, mut communicates, mut follows_addresses) = (false, false, false);
         self.written_by(&procedure.body).into_iter().for_each(|id| variables[id].written = true);
         let mut visit = |expr: &Expr| match &expr.kind {
+            ExprKind::Described(_) => follows_addresses = true,
             ExprKind::Builtin(name, _) => {
                 synchronizes |= waits(name);
                 communicates |= waits(name) || name.starts_with("atomic") || name.starts_with("threadfence");
@@ -60,6 +63,7 @@ impl Module {
                 let callee = &self.procedures[*callee];
                 synchronizes |= callee.synchronizes;
                 communicates |= callee.communicates;
+                follows_addresses |= callee.follows_addresses;
                 for (arg, parameter) in args.iter().zip(callee.parameters.iter().map(|&id| &callee.variables[id])) {
                     if let Some(root) = arg.root() {
                         variables[root].contiguous |=
@@ -88,9 +92,11 @@ impl Module {
             variables.iter().map(|it| (it.written, it.contiguous, it.pointer)).collect::<Vec<_>>()
         };
         let changed = facts(&variables) != facts(&procedure.variables)
-            || (synchronizes, communicates) != (procedure.synchronizes, procedure.communicates);
+            || (synchronizes, communicates) != (procedure.synchronizes, procedure.communicates)
+            || follows_addresses != procedure.follows_addresses;
         let procedure = &mut self.procedures[index];
         (procedure.variables, procedure.synchronizes, procedure.communicates) = (variables, synchronizes, communicates);
+        procedure.follows_addresses = follows_addresses;
         changed
     }
 }
@@ -110,6 +116,6 @@ impl Procedure {
     /// Whether the tuned form may promise that only this parameter reaches its data.
     pub fn may_restrict(&self, variable: &Variable) -> bool {
         let exchanged = variable.written && self.communicates;
-        !(variable.volatile || variable.pointer || exchanged)
+        !(variable.volatile || variable.pointer || exchanged || self.follows_addresses)
     }
 }

@@ -66,6 +66,8 @@ pub struct Member {
     pub ty: Type,
     /// The number of elements of an array.
     pub length: Option<usize>,
+    /// The rank of an allocatable or pointer array, for which the member is gfortran's descriptor.
+    pub described: Option<usize>,
 }
 
 #[derive(Debug, Default)]
@@ -85,6 +87,8 @@ pub struct Procedure {
     pub synchronizes: bool,
     /// It, or something it calls, has a barrier, fence or atomic by which threads can hand data over.
     pub communicates: bool,
+    /// It, or something it calls, reaches data through a descriptor, which no launch can check for overlap.
+    pub follows_addresses: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -107,6 +111,8 @@ pub struct Variable {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Storage {
     Local,
+    /// A local array that is allocated as the procedure runs, and freed when it returns.
+    Heap,
     /// A parameter that is a copy.
     Value,
     /// A parameter that names the caller's data.
@@ -208,7 +214,7 @@ pub struct Expr {
     pub ty: Type,
 }
 
-/// `Variable`, `Shaped` and `Section` may be arrays; they stand only where an array is asked for.
+/// `Variable`, `Shaped`, `Described` and `Section` may be arrays; they stand only where an array is asked for.
 #[derive(Clone, Debug)]
 pub enum ExprKind {
     Literal(Value),
@@ -221,6 +227,8 @@ pub enum ExprKind {
     Member(Box<Expr>, usize),
     /// An array member with its bounds.
     Shaped(Box<Expr>, Vec<(i64, i64)>),
+    /// The array that a member describes.
+    Described(Box<Expr>),
     /// Part of an array, from its first element on. Its lower bounds are 1.
     Section {
         first: Box<Expr>,
@@ -338,7 +346,7 @@ impl Module {
             return (if let Type::Complex(_) = ty { 2 * part } else { part }, part);
         };
         let (size, alignment) = record.members.iter().fold((0_usize, 1), |(size, alignment), member| {
-            let (bytes, aligned) = self.layout(member.ty);
+            let (bytes, aligned) = member.described.map_or_else(|| self.layout(member.ty), |rank| (40 + 24 * rank, 8));
             (size.next_multiple_of(aligned) + bytes * member.length.unwrap_or(1), alignment.max(aligned))
         });
         (size.next_multiple_of(alignment), alignment)

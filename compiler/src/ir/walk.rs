@@ -14,7 +14,7 @@ macro_rules! parts {
                     Literal(_) | Constant(_) | Variable(_) | Absent | Present(_) | Grid(..) | Identity(_) | Position(_) => {
                         Vec::new()
                     }
-                    Member(inner, _) | Shaped(inner, _) | Address(inner) | Bound(_, inner, _) | Paren(inner)
+                    Member(inner, _) | Shaped(inner, _) | Described(inner) | Address(inner) | Bound(_, inner, _) | Paren(inner)
                     | Unary(_, inner) | Convert(inner) => vec![&$($mutable)? **inner],
                     Binary(_, left, right) => vec![&$($mutable)? **left, right],
                     Element(array, subscripts) => std::iter::once(&$($mutable)? **array).chain(subscripts).collect(),
@@ -111,6 +111,7 @@ impl Expr {
             | ExprKind::Member(base, _)
             | ExprKind::Shaped(base, _)
             | ExprKind::Address(base)
+            | ExprKind::Described(base)
             | ExprKind::Section { first: base, .. } => base.root(),
             _ => self.variable(),
         }

@@ -117,6 +117,20 @@ impl Lowerer<'_, '_> {
             return self.value(actual).map(address);
         }
         let with_strides = self.program[dummy].has_descriptor() && !self.program[dummy].has(Flags::CONTIGUOUS);
+        if !with_strides
+            && actual.chain().filter_map(Expr::whole).any(|id| {
+                self.program[id].flags & (Flags::POINTER | Flags::COMPONENT | Flags::CONTIGUOUS)
+                    == Flags::POINTER | Flags::COMPONENT
+            })
+        {
+            return Err(Problem::unsupported(
+                actual.span,
+                "passing a pointer component where contiguous data is needed, in device code,",
+            ));
+        }
+        if self.program[dummy].is_dynamic() && actual.whole().is_none_or(|id| !self.program[id].is_dynamic()) {
+            return Err(Problem::typing(actual.span, "an allocatable or a pointer is needed here"));
+        }
         let array = match self.view(actual)? {
             Some(section @ ir::Expr { kind: Ir::Section { contiguous: false, .. }, .. }) if with_strides => {
                 self.device.strided.push((slot.0, slot.1, actual.span));

@@ -36,25 +36,18 @@ impl Lowerer<'_, '_> {
         }
         let mut members = Vec::new();
         for id in self.program[record].components.clone() {
-            let symbol = &self.program[id];
-            let bounds = symbol
-                .constant_bounds()
-                .filter(|_| symbol.is_variable() && !symbol.is_dynamic() && symbol.ty != Type::Record(record));
-            let bounds = bounds.ok_or_else(|| {
-                Problem::unsupported(span, "a type with allocatable or pointer components in device code")
-            })?;
+            let (symbol, name) = (&self.program[id], self.program.spelling(id).to_owned());
+            let described = symbol.rank().filter(|_| symbol.is_dynamic());
+            let bounds = if described.is_some() { Some(Vec::new()) } else { symbol.constant_bounds() };
+            let plain = symbol.is_variable() && !symbol.has(Flags::POLYMORPHIC) && symbol.ty != Type::Record(record);
+            let refusal =
+                || Problem::unsupported(span, format!("the component `{name}` of this type, in device code,"));
+            let bounds = bounds.filter(|_| plain && described != Some(0)).ok_or_else(refusal)?;
             let length = (!bounds.is_empty()).then(|| bounds.into_iter().map(extent).fold(1, usize::saturating_mul));
             if length.is_some_and(|length| length == 0 || length > i32::MAX as usize) {
-                return Err(Problem::unsupported(
-                    span,
-                    "a type with an empty or a huge array component in device code",
-                ));
+                return Err(refusal());
             }
-            members.push(ir::Member {
-                name: self.program.spelling(id).into(),
-                ty: self.device_type(symbol.ty, span)?,
-                length,
-            });
+            members.push(ir::Member { name, ty: self.device_type(symbol.ty, span)?, length, described });
         }
         if members.is_empty() {
             return Err(Problem::unsupported(span, "a type with no components in device code"));
@@ -78,7 +71,7 @@ impl Lowerer<'_, '_> {
             return Ok(ir::Expr::new(ir::ExprKind::Construct(axes), self.device_type(expr.ty, expr.span)?));
         } else if self.program.enclosing(scope).any(|outer| outer == self.home) {
             self.declare(id)?
-        } else if self.program.is_in_module(id) && (space.is_device() || space == Space::Managed) {
+        } else if self.program.is_in_module(id) && space.is_reachable() {
             let variable = self.global(id, expr.span)?;
             self.module_uses.push((variable, expr.span));
             variable
@@ -147,7 +140,7 @@ impl Lowerer<'_, '_> {
         let (ty, space) = (self.device_type(expr.ty, expr.span)?, self.program.space(expr));
         let rank =
             expr.rank.ok_or_else(|| Problem::unsupported(expr.span, "an assumed-rank array in a kernel loop"))?;
-        let reachable = space.is_device() || space == Space::Managed;
+        let reachable = space.is_reachable();
         if rank > 0 && !reachable {
             return Err(Problem::device(
                 expr.span,
@@ -188,8 +181,13 @@ impl Lowerer<'_, '_> {
             return Err(Problem::typing(span, format!("the bounds of `{name}` depend on `{name}` itself")));
         } else if symbol.has(Flags::POLYMORPHIC | Flags::ASSUMED_RANK) {
             return unsupported("a polymorphic or assumed-rank variable");
-        } else if symbol.is_dynamic() && !is_dummy {
-            return unsupported("a local allocatable or pointer");
+        } else if symbol.is_dynamic()
+            && !is_dummy
+            && (symbol.has(Flags::POINTER | Flags::RESULT) || symbol.shape.is_none())
+        {
+            return unsupported("a local pointer, or an allocatable scalar or result,");
+        } else if !is_dummy && self.has_addresses(symbol.ty) {
+            return unsupported("a local of a type with allocatable or pointer components");
         } else if symbol.has(Flags::SAVE | Flags::DATA | Flags::PLACED) || symbol.init.is_some() {
             return Err(Problem::device(
                 span,
@@ -219,6 +217,7 @@ impl Lowerer<'_, '_> {
             }
             _ if is_dummy && symbol.has(Flags::VALUE) => Storage::Value,
             _ if is_dummy || (symbol.has(Flags::RESULT) && shape.rank() > 0) => Storage::Reference,
+            _ if symbol.is_dynamic() => Storage::Heap,
             _ if shape.has_strides() => return Err(Problem::typing(span, format!("`{name}` needs explicit bounds"))),
             (Space::Shared, Some(bytes)) if bytes > MOST_SHARED_BYTES => {
                 return too_large(MOST_SHARED_BYTES, "a static shared array");
@@ -227,13 +226,22 @@ impl Lowerer<'_, '_> {
             (Space::Shared, None) if self.procedure.is_kernel || symbol.is_assumed_size() => Storage::DynamicShared,
             (_, Some(bytes)) if bytes > MOST_LOCAL_BYTES => return too_large(MOST_LOCAL_BYTES, "one thread"),
             (_, Some(_)) => Storage::Local,
-            (_, None) => return unsupported("a local array whose size is not constant"),
+            (Space::Shared, None) => return unsupported("an automatic shared array outside a kernel"),
+            (_, None) if symbol.is_assumed_size() => {
+                return Err(Problem::typing(span, format!("`{name}` needs explicit bounds")));
+            }
+            (_, None) => Storage::Heap,
         };
-        if self.scope != self.home && storage == Storage::DynamicShared {
-            return unsupported("a dynamic shared array in a `block`");
+        if self.scope != self.home && matches!(storage, Storage::DynamicShared | Storage::Heap) {
+            return unsupported("an array whose size is not constant, in a `block`,");
         }
+        let (shape, automatic) = match (storage, shape) {
+            (Storage::Heap, Shape::Explicit(bounds)) => (Shape::Deferred(bounds.len()), Some(bounds)),
+            (_, shape) => (shape, None),
+        };
         let variable = self.add_variable(Variable {
-            volatile: symbol.has(Flags::VOLATILE) && !matches!(storage, Storage::Local | Storage::Value),
+            volatile: symbol.has(Flags::VOLATILE)
+                && !matches!(storage, Storage::Local | Storage::Value | Storage::Heap),
             pointer: symbol.has(Flags::POINTER),
             optional: symbol.has(Flags::OPTIONAL),
             contiguous: symbol.has(Flags::CONTIGUOUS),
@@ -245,10 +253,35 @@ impl Lowerer<'_, '_> {
             return unsupported("a volatile complex number or derived type");
         }
         self.meanings.insert(id, self.variable(variable));
-        if storage == Storage::Local || symbol.has(Flags::RESULT) || symbol.intent == Some(Intent::Out) {
+        if let Some(bounds) = automatic {
+            let bounds = bounds.into_iter().filter_map(|(lower, upper)| Some((lower, upper?))).collect();
+            self.emit(ir::StmtKind::Evaluate(self.allocation(self.variable(variable), bounds, false)));
+        }
+        if matches!(storage, Storage::Local | Storage::Heap)
+            || symbol.has(Flags::RESULT)
+            || symbol.intent == Some(Intent::Out)
+        {
             self.initialise(self.variable(variable), span)?;
         }
         Ok(variable)
+    }
+
+    /// Whether a type has allocatable or pointer components, at any depth.
+    pub(super) fn has_addresses(&self, ty: Type) -> bool {
+        let Type::Record(record) = ty else { return false };
+        let mut components = self.program[record].components.iter().map(|&id| &self.program[id]);
+        components.any(|component| component.is_dynamic() || component.ty == ty || self.has_addresses(component.ty))
+    }
+
+    /// Refuses a value that Fortran would copy deeply.
+    pub(super) fn check_copy(&self, value: &sema::Expr) -> Result<()> {
+        match self.has_addresses(value.ty) {
+            true => Err(Problem::unsupported(
+                value.span,
+                "copying an object with allocatable or pointer components, in device code,",
+            )),
+            false => Ok(()),
+        }
     }
 
     /// Whether a type has components with default values.

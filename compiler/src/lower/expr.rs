@@ -137,6 +137,12 @@ impl Lowerer<'_, '_> {
     /// A value of a derived type; components that `args` leaves out take their defaults, or zero.
     pub(super) fn structure(&mut self, record: RecordId, args: &[Option<Expr>], span: Span) -> Result<ir::Expr> {
         let ty = self.device_type(Type::Record(record), span)?;
+        if self.has_addresses(ty) {
+            return Err(Problem::unsupported(
+                span,
+                "making an object with allocatable or pointer components, in device code,",
+            ));
+        }
         let mut scalars = Vec::new();
         for (position, id) in self.program[record].components.clone().into_iter().enumerate() {
             let (member, scope, init) = (self.program[id].ty, self.program[id].scope, self.program[id].init);
@@ -234,6 +240,16 @@ impl Lowerer<'_, '_> {
             _ => {}
         }
         let member = ir::Expr::new(Ir::Member(Box::new(self.value(base)?), position), expr.ty);
+        if self.program[id].is_dynamic() {
+            if !self.program[id].space.is_reachable() && !self.program[id].has(Flags::POINTER) {
+                let message =
+                    format!("`{}` lives in host memory, which device code cannot reach", self.text(expr.span));
+                return Err(
+                    Problem::device(expr.span, message).hint("give the component the `device` or `managed` attribute")
+                );
+            }
+            return Ok(ir::Expr::new(Ir::Described(Box::new(member)), expr.ty));
+        }
         Ok(match self.program[id].constant_bounds().filter(|bounds| !bounds.is_empty()) {
             Some(bounds) => ir::Expr::new(Ir::Shaped(Box::new(member), bounds), expr.ty),
             None => member,
@@ -251,6 +267,9 @@ impl Lowerer<'_, '_> {
         let indexed = object.chain().any(|part| matches!(part.kind, ExprKind::Index(..)));
         on_host
             && steady
-            && (polymorphic || indexed || object.chain().any(|part| self.device_type(part.ty, part.span).is_err()))
+            && (polymorphic
+                || indexed
+                || object.chain().any(|part| self.has_addresses(part.ty))
+                || object.chain().any(|part| self.device_type(part.ty, part.span).is_err()))
     }
 }

@@ -19,13 +19,14 @@ impl Lowerer<'_, '_> {
             Shape::Elemental => self.elemental(intrinsic, args, call),
             Shape::Inquiry | Shape::Bounds => self.inquiry(intrinsic, args, call),
             _ if name.starts_with("atomic") => self.atomic(name, args, call),
+            _ if name == "mvbits" => self.move_bits(args, call),
             _ if intrinsic.device_only => self.collective(name, args, call),
             _ if name == "transfer" && call.is_scalar() && args[0].as_ref().is_some_and(Expr::is_scalar) => {
                 let (source, ty) =
                     (self.value(args[0].as_ref().unwrap_or(call))?, self.device_type(call.ty, call.span)?);
                 Ok(ir::Expr::builtin(name, vec![source], ty))
             }
-            _ if matches!(name, "transfer" | "trim" | "move_alloc") || name.starts_with("selected") => {
+            _ if matches!(name, "transfer" | "trim" | "move_alloc" | "c_f_pointer") || name.starts_with("selected") => {
                 Err(unsupported(name, call))
             }
             _ => self.transform(intrinsic, args, call),
@@ -102,6 +103,11 @@ impl Lowerer<'_, '_> {
                     .map(|id| ir::Expr::new(Ir::Present(id), Type::LOGICAL))
                     .ok_or_else(|| unsupported(name, call));
             }
+            ("allocated" | "associated", ExprKind::Component(..))
+                if args.iter().flatten().count() == 1 && !subject.is_scalar() =>
+            {
+                return Ok(ir::Expr::builtin("exists", vec![self.whole(subject)?], Type::LOGICAL));
+            }
             ("size" | "lbound" | "ubound" | "shape", _) => {}
             _ => return Err(unsupported(name, call)),
         }
@@ -133,7 +139,7 @@ impl Lowerer<'_, '_> {
     }
 
     /// What `size`, `shape`, `lbound` or `ubound` gives along one dimension.
-    fn bound(&mut self, name: &str, array: &Expr, dim: usize) -> Result<ir::Expr> {
+    pub(super) fn bound(&mut self, name: &str, array: &Expr, dim: usize) -> Result<ir::Expr> {
         let declared = array.whole().is_some() && array.base().is_none_or(Expr::is_scalar);
         if name == "lbound" && (!declared || self.is_size_unknown(array, dim)) {
             return if declared {
@@ -162,6 +168,16 @@ impl Lowerer<'_, '_> {
                 )
             }
         })
+    }
+
+    fn move_bits(&mut self, args: &[Option<Expr>], call: &Expr) -> Result<ir::Expr> {
+        let to = args[3].as_ref().unwrap_or(call);
+        self.check_writable(to)?;
+        let types = [to.ty, Type::INTEGER, Type::INTEGER, to.ty, Type::INTEGER];
+        let values = args.iter().flatten().zip(types).map(|(arg, ty)| Ok(self.scalar(arg)?.convert(ty)));
+        let values = values.collect::<Result<Vec<_>>>()?;
+        self.emit(ir::StmtKind::Assign(values[3].clone(), ir::Expr::builtin("mvbits", values, to.ty)));
+        Ok(ir::Expr::new(Ir::Absent, Type::Unknown))
     }
 
     fn atomic(&mut self, name: &'static str, args: &[Option<Expr>], call: &Expr) -> Result<ir::Expr> {

@@ -93,7 +93,11 @@ impl<'a> Lowerer<'_, 'a> {
                 let (target, value) = (self.analyse(target)?, self.analyse(value)?);
                 match self.program.defined_assignment(self.scope, &target, &value) {
                     Some(call) => self.call_statement(&call)?,
-                    None => self.assign(&target, &value, None)?,
+                    None => {
+                        self.check_copy(&value)?;
+                        self.reallocate(&target, &value)?;
+                        self.assign(&target, &value, None)?;
+                    }
                 }
             }
             Syntax::Call { chevrons: Some(_), .. } => {
@@ -137,15 +141,9 @@ impl<'a> Lowerer<'_, 'a> {
             Syntax::Return(Some(_)) => return Err(Problem::unsupported(span, "an alternate return in device code")),
             Syntax::Return(None) => self.emit(StmtKind::Return),
             Syntax::Construct(construct) => self.construct(construct)?,
-            Syntax::Host { keyword, .. } if matches!(keyword.as_str(), "print" | "write" | "stop") => {
-                return Err(Problem::unsupported(span, format!("`{keyword}` in device code")));
-            }
-            Syntax::Host { keyword, .. } => {
-                return Err(Problem::device(span, format!("device code cannot do file I/O such as `{keyword}`")));
-            }
-            Syntax::Allocate { .. } | Syntax::Deallocate(_) => {
-                return Err(Problem::unsupported(span, "allocation in device code"));
-            }
+            Syntax::Host { keyword, controls, items } => self.output(keyword, controls, items, span)?,
+            Syntax::Allocate { objects, options, .. } => self.allocate(objects, options, true)?,
+            Syntax::Deallocate { objects, options } => self.allocate(objects, options, false)?,
             Syntax::PointerAssign(..) | Syntax::Nullify(_) => {
                 return Err(Problem::unsupported(span, "pointer assignment in device code"));
             }

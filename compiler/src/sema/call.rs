@@ -221,18 +221,6 @@ impl Program<'_> {
         self.choose(scope, candidates, Via::Generic, at, actuals, span)
     }
 
-    /// Whether gfortran would find two of a generic's host procedures alike, once memory spaces are erased.
-    pub fn is_told_apart_by_space(&self, scope: ScopeId, name: &str) -> bool {
-        let specifics = self.specifics(&self.generic(scope, name).unwrap_or_default());
-        let signatures = specifics.into_iter().filter(|&id| self[id].target().runs_on_host()).map(|id| {
-            let required =
-                self[id].dummies.iter().map(|&dummy| &self[dummy]).filter(|dummy| !dummy.has(Flags::OPTIONAL));
-            required.map(|dummy| ((dummy.ty, dummy.rank()), dummy.space)).unzip::<_, _, Vec<_>, Vec<_>>()
-        });
-        itertools::Itertools::tuple_combinations(signatures.collect::<Vec<_>>().iter())
-            .any(|(a, b)| a.0 == b.0 && a.1 != b.1)
-    }
-
     fn specifics(&self, symbols: &[SymbolId]) -> Vec<ProcedureId> {
         let procedure = |&symbol: &SymbolId| match self[symbol].class {
             Class::Procedure(id) => Some(id),

@@ -168,7 +168,15 @@ impl<'a> Program<'a> {
             Spec::Equivalence(objects) => {
                 objects.iter().for_each(|object| self.mention_objects(scope, object, Flags::PLACED))
             }
-            Spec::Data(objects) => objects.iter().for_each(|object| self.mention_objects(scope, object, Flags::DATA)),
+            Spec::Data(sets) => {
+                for (objects, values) in sets {
+                    objects.iter().for_each(|object| self.mention_objects(scope, object, Flags::DATA));
+                    if let [ast::Expr { kind: ast::ExprKind::Name(name), .. }] = &objects[..] {
+                        let symbol = self.declared(scope, name);
+                        self[symbol].data = values;
+                    }
+                }
+            }
             Spec::Namelist { groups, members } => {
                 for group in groups {
                     self.add_symbol(scope, group, Class::Opaque);
@@ -354,9 +362,9 @@ impl<'a> Program<'a> {
     pub fn type_of(&mut self, scope: ScopeId, spec: &TypeSpec) -> Result<Type> {
         let default = match &spec.base {
             BaseType::Integer => Type::INTEGER,
-            BaseType::Real => Type::REAL,
+            BaseType::Real => Type::Real(self.default_real),
             BaseType::DoublePrecision => Type::Real(8),
-            BaseType::Complex => Type::Complex(4),
+            BaseType::Complex => Type::Complex(self.default_real),
             BaseType::DoubleComplex => Type::Complex(8),
             BaseType::Logical => Type::LOGICAL,
             BaseType::Character => Type::Character,

@@ -37,8 +37,11 @@ impl Program<'_> {
             }
             Syntax::Real(text, kind) => {
                 let default = [('d', 8), ('q', 16)].iter().find(|(letter, _)| text.contains(*letter));
-                let ty =
-                    self.with_kind(scope, default.map_or(Type::REAL, |&(_, kind)| Type::Real(kind)), kind.as_deref())?;
+                let ty = self.with_kind(
+                    scope,
+                    default.map_or(Type::Real(self.default_real), |&(_, kind)| Type::Real(kind)),
+                    kind.as_deref(),
+                )?;
                 let value = match ty {
                     Type::Real(4) => text.replace('d', "e").parse::<f32>().ok().map(f64::from),
                     Type::Real(8) => text.replace('d', "e").parse().ok(),
@@ -102,7 +105,8 @@ impl Program<'_> {
     /// `(re, im)` means what `cmplx` does with the kind of its parts.
     fn complex(&mut self, scope: ScopeId, parts: [&ast::Expr; 2], span: Span) -> Result<Expr> {
         let parts = self.exprs(scope, parts)?;
-        let ty = parts.iter().try_fold(Type::Complex(4), |ty, part| ty.promote(part.ty));
+        let least = if parts.iter().all(|part| part.ty.is_integer()) { self.default_real } else { 4 };
+        let ty = parts.iter().try_fold(Type::Complex(least), |ty, part| ty.promote(part.ty));
         Ok(match ty.zip(intrinsics::find("cmplx")) {
             Some((ty, cmplx)) => {
                 Expr::new(ExprKind::Intrinsic(cmplx, parts.into_iter().map(Some).collect()), ty, Some(0), span)

@@ -21,6 +21,9 @@ impl Program<'_> {
         let named = |name: &str| intrinsic.argument(args, name);
         let integer_or =
             |name: &str, default| named(name).map_or(Some(default), |arg| self.operand(arg, bindings)?.integer());
+        if intrinsic.name == "int_ptr_kind" {
+            return Some(Value::Integer(8));
+        }
         let first = args.iter().flatten().next()?;
         let value = match (intrinsic.shape, intrinsic.name) {
             (Shape::Inquiry | Shape::Bounds, "size" | "lbound" | "ubound" | "shape") => {

@@ -152,6 +152,9 @@ const STANDARD: &[Row] = &[
     ("cshift", "array shift:i dim?:i", Transformational, First),
     ("eoshift", "array shift:i boundary? dim?:i", Transformational, First),
     ("transfer", "source mold size?:i", Transformational, UNKNOWN),
+    ("int_ptr_kind", "", Scalar, INTEGER),
+    ("mvbits", "from:i frompos:i len:i to:i topos:i", Subroutine, UNKNOWN),
+    ("c_f_pointer", "cptr fptr shape?:i", Subroutine, UNKNOWN),
     ("move_alloc", "from to", Subroutine, UNKNOWN),
 ];
 
@@ -205,7 +208,8 @@ impl Intrinsic {
 
     /// Whether it leaves the data of its argument at `position` untouched.
     pub fn only_describes(&self, position: usize) -> bool {
-        matches!(self.name, "associated" | "move_alloc") || (position == 0 && matches!(self.shape, Inquiry | Bounds))
+        matches!((self.name, position), ("associated" | "move_alloc", _) | ("c_f_pointer", 1))
+            || (position == 0 && matches!(self.shape, Inquiry | Bounds))
     }
 
     pub fn position(&self, parameter: &str) -> Option<usize> {
@@ -259,10 +263,12 @@ impl Program<'_> {
         let first = given.first().map_or(Type::Unknown, |(_, arg)| arg.ty);
         let mut ty = match (intrinsic.result, first) {
             _ if intrinsic.name == "transfer" => named("mold").map_or(Type::Unknown, |mold| mold.ty),
+            (Fixed(Type::Complex(4)), _) => Type::Complex(self.default_real),
+            (Fixed(Type::REAL), _) => Type::Real(self.default_real),
             (Fixed(ty), _) => ty,
             (Part | Real, Type::Complex(kind)) => Type::Real(kind),
             (Real, Type::Unknown) if named("kind").is_none() => Type::Unknown,
-            (Real, _) => Type::REAL,
+            (Real, _) => Type::Real(self.default_real),
             (First | Part, Type::Boz) => Type::INTEGER,
             (First | Part, _) | (Promoted, Type::Character) => first,
             (Promoted, _) => given.iter().try_fold(first, |ty, (_, arg)| ty.promote(arg.ty)).unwrap_or(Type::Unknown),

@@ -60,6 +60,8 @@ arena! {
 pub struct Program<'a> {
     pub cooked: &'a Cooked,
     pub problems: Problems,
+    /// The kind of a `real` that names none.
+    default_real: u8,
     scopes: Vec<Scope<'a>>,
     symbols: Vec<Symbol<'a>>,
     procedures: Vec<Procedure<'a>>,
@@ -157,6 +159,8 @@ pub struct Symbol<'a> {
     pub shape: Option<&'a ast::ArraySpec>,
     pub dims: Rc<[Dim]>,
     pub init: Option<&'a ast::Expr>,
+    /// The values of a `data` statement that sets this variable, whole and alone.
+    pub data: &'a [ast::Expr],
     /// The value of a named constant, where it can be worked out.
     pub value: Option<Value>,
     /// The letters of an `ignore_tkr` directive.
@@ -255,9 +259,10 @@ impl Symbol<'_> {
 }
 
 impl<'a> Program<'a> {
-    pub fn new(cooked: &'a Cooked, problems: Problems) -> Self {
+    pub fn new(cooked: &'a Cooked, problems: Problems, default_real: u8) -> Self {
         Self {
             cooked,
+            default_real,
             problems,
             scopes: Vec::new(),
             symbols: Vec::new(),

@@ -1,6 +1,5 @@
 //! Program units and what `use` carries between them.
 
-use super::scope::default_implicit;
 use super::*;
 use crate::problem::{Problem, Result};
 use crate::syntax::ast::{Unit, UnitKind, Use};
@@ -74,7 +73,7 @@ impl<'a> Program<'a> {
         self[scope].unit = Some(unit);
         self[scope].on_device = header.target != Target::Host;
         if interface {
-            self[scope].implicit = default_implicit();
+            self[scope].implicit = self.default_implicit();
         }
         if let Some(described) = described {
             self[scope].names = self[described].names.clone();

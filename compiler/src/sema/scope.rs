@@ -17,9 +17,16 @@ impl<'a> Program<'a> {
             Some(&Scope { implicit, open, on_device, builtin, .. }) => {
                 Scope { parent, implicit, open, on_device, builtin, ..Scope::default() }
             }
-            None => Scope { implicit: default_implicit(), ..Scope::default() },
+            None => Scope { implicit: self.default_implicit(), ..Scope::default() },
         });
         ScopeId(self.scopes.len() as u32 - 1)
+    }
+
+    pub(super) fn default_implicit(&self) -> [Option<Type>; 26] {
+        let is_integer = |letter: usize| (b'i'..=b'n').contains(&(b'a' + letter as u8));
+        std::array::from_fn(|letter| {
+            Some(if is_integer(letter) { Type::INTEGER } else { Type::Real(self.default_real) })
+        })
     }
 
     /// A scope and those around it, innermost first.
@@ -47,6 +54,7 @@ impl<'a> Program<'a> {
             shape: None,
             dims: Rc::default(),
             init: None,
+            data: &[],
             value: None,
             ignored: Name::default(),
         });
@@ -146,10 +154,4 @@ impl<'a> Program<'a> {
         (self[symbol].ty, self[symbol].space) = (ty, space);
         symbol
     }
-}
-
-pub(super) fn default_implicit() -> [Option<Type>; 26] {
-    std::array::from_fn(|letter| {
-        Some(if (b'i'..=b'n').contains(&(b'a' + letter as u8)) { Type::INTEGER } else { Type::REAL })
-    })
 }

@@ -264,6 +264,11 @@ impl Space {
         Self::NAMED.iter().find(|(_, space)| *space == self).map_or("host", |(keyword, _)| keyword)
     }
 
+    /// Whether kernels can touch such data.
+    pub fn is_reachable(self) -> bool {
+        self.is_device() || self == Self::Managed
+    }
+
     /// Whether the host cannot touch such data.
     pub fn is_device(self) -> bool {
         matches!(self, Self::Device | Self::Constant | Self::Shared | Self::Texture)
@@ -331,8 +336,8 @@ pub enum Spec {
         groups: Vec<Ident>,
         members: Vec<Ident>,
     },
-    /// The objects that a `data` statement initialises.
-    Data(Vec<Expr>),
+    /// Each set's objects and values. A repetition is a product.
+    Data(Vec<(Vec<Expr>, Vec<Expr>)>),
     /// The letters of what to ignore, and the dummy arguments; no names means all.
     IgnoreTkr(Vec<(SmolStr, Option<Ident>)>),
     /// With the span of the whole block.
@@ -394,7 +399,10 @@ pub enum StmtKind {
         objects: Vec<Expr>,
         options: Vec<Arg>,
     },
-    Deallocate(Vec<Expr>),
+    Deallocate {
+        objects: Vec<Expr>,
+        options: Vec<Arg>,
+    },
     Nullify(Vec<Expr>),
     Goto(Label),
     ComputedGoto(Vec<Label>, Expr),
@@ -406,7 +414,8 @@ pub enum StmtKind {
     /// Input, output, `stop` and the rest that only the host can do.
     Host {
         keyword: Name,
-        operands: Vec<Expr>,
+        controls: Vec<Expr>,
+        items: Vec<Expr>,
     },
     Construct(Construct),
     /// A `!$cuf kernel do` directive and its loop.

@@ -1,6 +1,7 @@
 //! An NVIDIA GPU, through the driver API.
 #![allow(unsafe_code, reason = "calls the CUDA driver")]
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_void};
 use std::mem::MaybeUninit;
 use std::sync::{Arc, OnceLock};
@@ -9,7 +10,10 @@ use cudarc::driver::sys::{self, CUmemorytype, CUresult};
 use cufo_compiler::Manifest;
 use cufo_compiler::manifest::Storage;
 
+use parking_lot::Mutex;
+
 use super::{Device, Entry, Event, Geometry, Rows, Side, Stream, attribute};
+use crate::Managed;
 use crate::error::{Error, Result};
 use crate::report::DeviceInfo;
 
@@ -40,6 +44,9 @@ pub struct Gpu {
     image: Arc<[u8]>,
     manifest: Arc<Manifest>,
     loaded: OnceLock<Result<Loaded>>,
+    managed: Managed,
+    /// The size of each managed allocation, by address.
+    managed_bytes: Mutex<BTreeMap<usize, usize>>,
 }
 
 /// The driver's handles, as integers so that threads can share them.
@@ -91,12 +98,23 @@ fn read_attribute(device: sys::CUdevice, attribute: i32) -> i32 {
 }
 
 impl Gpu {
-    pub fn all(mut image: Vec<u8>, manifest: &Arc<Manifest>) -> std::result::Result<Vec<Box<dyn Device>>, String> {
+    pub fn all(
+        mut image: Vec<u8>,
+        managed: Managed,
+        manifest: &Arc<Manifest>,
+    ) -> std::result::Result<Vec<Box<dyn Device>>, String> {
         image.push(0);
         let image: Arc<[u8]> = image.into();
         let gpu = |(device, info)| {
-            Box::new(Self { device, info, image: image.clone(), manifest: manifest.clone(), loaded: OnceLock::new() })
-                as _
+            Box::new(Self {
+                device,
+                info,
+                image: image.clone(),
+                manifest: manifest.clone(),
+                loaded: OnceLock::new(),
+                managed,
+                managed_bytes: Mutex::default(),
+            }) as _
         };
         Ok(devices()?.into_iter().map(gpu).collect())
     }
@@ -157,6 +175,7 @@ impl Device for Gpu {
     }
 
     fn free(&self, address: usize, _bytes: usize) {
+        self.managed_bytes.lock().remove(&address);
         // A failure here is an earlier kernel's, and the next call that can report it will.
         let _ = self.enter().and_then(|_| driver!(cuMemFree_v2(address as _)));
     }
@@ -169,6 +188,26 @@ impl Device for Gpu {
 
     fn free_pinned(&self, address: usize) {
         let _ = self.enter().and_then(|_| driver!(cuMemFreeHost(address as _)));
+    }
+
+    fn allocate_managed(&self, bytes: usize) -> Option<Result<usize>> {
+        let global = sys::CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL as u32;
+        // Pages take no room until they are touched, so what was handed out is counted here.
+        // Asking for more than the GPU has can hang it for everybody.
+        (self.managed == Managed::Migrating).then(|| {
+            let mut managed = self.managed_bytes.lock();
+            if bytes.saturating_add(managed.values().sum()) > self.free_bytes()? {
+                return Err(Error::OUT_OF_MEMORY);
+            }
+            let address = query!(cuMemAllocManaged(bytes, global))? as usize;
+            managed.insert(address, bytes);
+            Ok(address)
+        })
+    }
+
+    fn prefetch(&self, address: usize, bytes: usize, to_host: bool, stream: Stream) -> Result<()> {
+        self.enter()?;
+        driver!(cuMemPrefetchAsync(address as _, bytes, if to_host { -1 } else { self.device }, stream as _))
     }
 
     fn free_bytes(&self) -> Result<usize> {

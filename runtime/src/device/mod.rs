@@ -68,6 +68,10 @@ pub trait Device: Send + Sync {
     /// Host memory that kernels can reach too.
     fn allocate_pinned(&self, bytes: usize) -> Result<usize>;
     fn free_pinned(&self, address: usize);
+    /// Memory that moves to whichever side uses it, and that `free` takes. `None` if pinned memory must do instead.
+    fn allocate_managed(&self, bytes: usize) -> Option<Result<usize>>;
+    /// Moves managed memory to this device, or to the host.
+    fn prefetch(&self, address: usize, bytes: usize, to_host: bool, stream: Stream) -> Result<()>;
     fn free_bytes(&self) -> Result<usize>;
     /// The storage of the constant global with this index.
     fn constant(&self, global: usize, bytes: usize) -> Result<usize>;

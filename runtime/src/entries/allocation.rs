@@ -14,6 +14,7 @@ super::list!(cufo_place_next, cufo_placed, __wrap_malloc, __wrap_realloc, __wrap
 // The places of the module `cufo_runtime`; the third is pinned memory.
 const DEVICE: i32 = 1;
 const STATIC: i32 = 2;
+const MANAGED: i32 = 4;
 
 #[derive(Clone, Copy)]
 struct Request {
@@ -53,6 +54,7 @@ extern "C" fn __wrap_malloc(bytes: usize) -> *mut c_void {
     let allocated = match request.place {
         DEVICE => runtime.allocate(bytes),
         STATIC => runtime.allocate_static(bytes, request.global),
+        MANAGED => runtime.allocate_managed(bytes, request.global),
         _ => runtime.allocate_pinned(bytes),
     };
     let address = match allocated {
@@ -69,7 +71,11 @@ extern "C" fn __wrap_realloc(old: *mut c_void, bytes: usize) -> *mut c_void {
         // SAFETY: the address is the C allocator's, as it is not ours.
         None => unsafe { libc::realloc(old, bytes) },
         Some((_, false)) => runtime.abort(Diagnostic::error(Code::Runtime, "host code tried to resize a device array")),
-        Some((old_bytes, true)) => runtime.allocate_pinned(bytes).map_or(std::ptr::null_mut(), |new| {
+        Some((old_bytes, true)) => match runtime.managed_as_pinned(old as usize) {
+            Some(_) => runtime.allocate_managed(bytes, None),
+            None => runtime.allocate_pinned(bytes),
+        }
+        .map_or(std::ptr::null_mut(), |new| {
             // SAFETY: both are live, separate host allocations of at least this size.
             unsafe { std::ptr::copy_nonoverlapping(old.cast::<u8>(), new as *mut u8, old_bytes.min(bytes)) };
             runtime.free(old as usize);

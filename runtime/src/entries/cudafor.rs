@@ -35,6 +35,8 @@ super::list!(
     cudamemcpy,
     cudamemcpyasync,
     cudamemcpy2d,
+    cudamemcpypeer,
+    cudamemprefetchasync,
     cudamemset,
 );
 
@@ -79,7 +81,7 @@ impl Runtime {
 
     /// The side of a copy that starts at `data` and takes `bytes` from there.
     fn side(&self, data: &Data, pitch: usize, bytes: usize) -> Result<Side> {
-        match self.place(data.address)? {
+        match self.reach(data.address)? {
             _ if data.address == 0 || !data.is_contiguous() => Err(Error::INVALID_VALUE),
             Some(place) if bytes > place.end - place.address => Err(Error::INVALID_VALUE),
             Some(place) => Ok(Side { address: place.address, pitch, on_device: true }),
@@ -269,6 +271,33 @@ extern "C" fn cudamemcpy2d(
 ) -> i32 {
     api(|runtime| {
         runtime.copy_rows([(to, count(to_pitch)?), (from, count(from_pitch)?)], count(width)?, count(height)?, None)
+    })
+}
+
+extern "C" fn cudamemcpypeer(
+    to: Argument,
+    to_device: i32,
+    from: Argument,
+    from_device: i32,
+    elements: Argument,
+) -> i32 {
+    api(|runtime| {
+        let (devices, width) = ([runtime.numbered(to_device)?, runtime.numbered(from_device)?], count(elements)?);
+        // The copy comes after both devices' earlier work, and before their later work.
+        devices.iter().try_for_each(|device| device.synchronize())?;
+        runtime.copy_rows([(to, width), (from, width)], width, 1, None).and_then(|()| runtime.device().synchronize())
+    })
+}
+
+extern "C" fn cudamemprefetchasync(data: Argument, elements: Argument, device: i32, stream: Argument) -> i32 {
+    api(|runtime| {
+        let (data, (owner, stream), to_host) = (data.data(), runtime.stream_argument(stream)?, device == -1);
+        let bytes = count(elements)?.checked_mul(data.element_bytes).ok_or(Error::INVALID_VALUE)?;
+        let (side, device) = (runtime.side(&data, 0, bytes)?, if to_host { owner } else { runtime.numbered(device)? });
+        match runtime.managed_as_pinned(side.address).ok_or(Error::INVALID_VALUE)? {
+            true => Ok(()),
+            false => device.prefetch(side.address, bytes, to_host, stream),
+        }
     })
 }
 

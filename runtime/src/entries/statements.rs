@@ -79,6 +79,10 @@ extern "C" fn cufo_fetch(site: i32, bytes: usize, from: Argument) {
 }
 
 extern "C" fn cufo_initialise(site: i32, data: Argument, from: Argument) {
+    let (wanted, given) = (data.data().len(), from.data().len());
+    if !from.data().dims.is_empty() && given != wanted {
+        runtime().fail(site as usize, format!("this variable has {wanted} elements, but {given} initial values"));
+    }
     let set = runtime().set_initial(data.data().address, from.bytes().into_vec());
     runtime().check(site as usize, "giving device data its initial value", set);
 }

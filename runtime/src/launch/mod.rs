@@ -254,7 +254,7 @@ impl Runtime {
         if data.address == 0 || matches!(parameter.passing, Passing::Value | Passing::Loop | Passing::Reduction) {
             return Footprint::default();
         }
-        match self.check(site, "reaching an argument", self.place(data.address)) {
+        match self.check(site, "reaching an argument", self.reach(data.address)) {
             Some(place) => Footprint::new(parameter, data, &passed.lower, place),
             // An empty section may start anywhere.
             None if data.len() == 0 => Footprint { address: data.address, ..Footprint::default() },

@@ -20,7 +20,7 @@ impl Parser<'_> {
         }
         if self.eat_words("errorstop") || self.eat("stop") || self.eat("pause") {
             let operands = if self.at_end() { Vec::new() } else { self.list(Self::argument)? };
-            return Ok(StmtKind::Host { keyword: "stop".into(), operands: values(operands) });
+            return Ok(StmtKind::Host { keyword: "stop".into(), controls: values(operands), items: Vec::new() });
         }
         Ok(match self.word().name.as_str() {
             "call" => self.call()?,
@@ -31,7 +31,9 @@ impl Parser<'_> {
                 let ty = parser.type_prefix()?;
                 parser.objects().map(|(objects, options)| StmtKind::Allocate { ty, objects, options })
             })?,
-            "deallocate" => StmtKind::Deallocate(self.parenthesised(Self::objects)?.0),
+            "deallocate" => {
+                self.parenthesised(Self::objects).map(|(objects, options)| StmtKind::Deallocate { objects, options })?
+            }
             "nullify" => StmtKind::Nullify(self.parenthesised_list(Self::designator)?),
             "exit" => StmtKind::Exit(self.optional_ident()),
             "cycle" => StmtKind::Cycle(self.optional_ident()),
@@ -128,15 +130,13 @@ impl Parser<'_> {
     }
 
     fn input_output(&mut self, keyword: &str) -> Result<StmtKind> {
-        let mut operands = match self.at("(") && keyword != "print" {
+        let controls = match self.at("(") && keyword != "print" {
             true => values(self.arguments()?),
             false => vec![self.expr_or_star()?],
         };
         self.eat(",");
-        if !self.at_end() {
-            operands.extend(self.list(Self::expr)?);
-        }
-        Ok(StmtKind::Host { keyword: keyword.into(), operands })
+        let items = if self.at_end() { Vec::new() } else { self.list(Self::expr)? };
+        Ok(StmtKind::Host { keyword: keyword.into(), controls, items })
     }
 }
 

@@ -339,14 +339,13 @@ impl Parser<'_> {
         Ok(Spec::Storage { entities, pointers })
     }
 
-    fn data_sets(&mut self) -> Result<Vec<Expr>> {
-        let mut objects = Vec::new();
-        while objects.is_empty() || !self.at_end() {
-            objects.extend(self.list(Self::primary)?);
-            self.data_values()?;
+    fn data_sets(&mut self) -> Result<Vec<(Vec<Expr>, Vec<Expr>)>> {
+        let mut sets = Vec::new();
+        while sets.is_empty() || !self.at_end() {
+            sets.push((self.list(Self::primary)?, self.data_values()?));
             self.eat(",");
         }
-        Ok(objects)
+        Ok(sets)
     }
 
     /// `/1, 2*0/`, with each repetition as a product.

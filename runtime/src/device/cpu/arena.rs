@@ -24,7 +24,7 @@ pub struct Arena {
 }
 
 /// Where the data behind a device address is. Any other address stands for itself.
-pub fn backing(address: usize) -> usize {
+pub extern "C" fn backing(address: usize) -> usize {
     ARENAS
         .read()
         .iter()

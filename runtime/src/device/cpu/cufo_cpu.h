@@ -27,6 +27,7 @@ struct Thread {
   struct { unsigned x, y, z; } thread, block, block_size, grid_size;
   void (*wait)(const Thread*, Meeting*);
   void* yielder;
+  void* (*backing)(const void*);
 };
 
 static thread_local const Thread* current;
@@ -79,6 +80,7 @@ template <class... Parameters> void call(void (*kernel)(Parameters...), void* co
 #define blockDim (cufo_cpu::current->block_size)
 #define gridDim (cufo_cpu::current->grid_size)
 
+#define CUFO_REACH(address) static_cast<decltype(address)>(cufo_cpu::current->backing(address))
 #define CUFO_LINE __builtin_LINE()
 #define CUFO_TOGETHER(line) cufo_cpu::Meeting(cufo_cpu::Meeting::Together, line, 0).detail
 
@@ -133,6 +135,11 @@ inline int __clzll(long long bits) { return bits ? __builtin_clzll(bits) : 64; }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __ffsll(long long bits) { return __builtin_ffsll(bits); }
 
+inline void __trap() { __builtin_trap(); }
+
+extern "C" int printf(const char*, ...);
+extern "C" void* malloc(__SIZE_TYPE__) noexcept;
+extern "C" void free(void*) noexcept;
 extern "C" void* memcpy(void*, const void*, __SIZE_TYPE__) noexcept;
 
 #define CUFO_UNARY(name)                         \

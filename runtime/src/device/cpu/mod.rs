@@ -154,6 +154,14 @@ impl Device for Cpu {
         unsafe { libc::free(address as _) }
     }
 
+    fn allocate_managed(&self, _bytes: usize) -> Option<Result<usize>> {
+        None
+    }
+
+    fn prefetch(&self, _address: usize, _bytes: usize, _to_host: bool, _stream: Stream) -> Result<()> {
+        Ok(())
+    }
+
     fn free_bytes(&self) -> Result<usize> {
         Ok(self.arena.free_bytes())
     }

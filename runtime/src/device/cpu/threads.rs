@@ -31,6 +31,7 @@ pub struct Thread {
     grid_size: [u32; 3],
     wait: extern "C" fn(&Thread, *mut Meeting),
     yielder: *const Yielder<(), *mut Meeting>,
+    backing: extern "C" fn(usize) -> usize,
 }
 
 /// Why a thread waits, and what it learns. `cufo_cpu.h` has the same layout.
@@ -83,6 +84,7 @@ impl Pool {
                 grid_size: geometry.grid,
                 wait,
                 yielder: std::ptr::null(),
+                backing: super::arena::backing,
             };
             let [x, y, z] = geometry.block;
             let all = (0..z)

@@ -1,0 +1,95 @@
+//! Generic interfaces, which gfortran must see without what tells their procedures apart on the device.
+//!
+//! Device code leaves them altogether. A host procedure with device arguments moves to a generic of
+//! its own, and the calls that resolve to it name that one.
+
+use super::Rewriter;
+use crate::sema::{Call, Class, Expr, ProcedureId, SymbolId, Via};
+use crate::source::Span;
+use crate::syntax::ast::{self, Interface, Space, UnitKind};
+
+fn alias(id: ProcedureId) -> String {
+    format!("cufo_specific_{}", id.0)
+}
+
+impl<'a> Rewriter<'_, 'a> {
+    fn procedure_named(&self, name: &ast::Ident) -> Option<ProcedureId> {
+        match self.program[self.program.lookup(self.scope, &name.name)?].class {
+            Class::Procedure(id) => Some(id),
+            _ => None,
+        }
+    }
+
+    pub(super) fn runs_on_host(&self, name: &ast::Ident) -> bool {
+        self.procedure_named(name).is_none_or(|id| self.program[id].target().runs_on_host())
+    }
+
+    /// The procedure of this name, if it must leave its generic.
+    fn with_device_arguments(&self, name: &ast::Ident) -> Option<ProcedureId> {
+        let elsewhere = |&dummy: &SymbolId| !matches!(self.program[dummy].space, Space::Host | Space::Pinned);
+        self.procedure_named(name).filter(|&id| self.program[id].dummies.iter().any(elsewhere))
+    }
+
+    /// `whole` is the span of the block.
+    pub(super) fn interface(&mut self, interface: &'a Interface, whole: Span) {
+        let Some(generic) = &interface.generic else { return interface.bodies.iter().for_each(|body| self.unit(body)) };
+        let mut moved = Vec::new();
+        // The block is closed before such a procedure and opened again after it.
+        let reopen = format!("end interface\ninterface {}", self.text(generic.span));
+        let mut open = |id: ProcedureId| {
+            moved.push(id);
+            format!("end interface\ninterface {}", alias(id))
+        };
+        for body in &interface.bodies {
+            if !body.header.target.runs_on_host() {
+                self.host.edits.replace(body.span, "");
+                continue;
+            }
+            self.unit(body);
+            if let Some(id) = self.with_device_arguments(&body.header.name) {
+                self.host.edits.insert_before(body.span, [open(id)]);
+                self.host.edits.insert_after(body.span, [reopen.clone()]);
+            }
+        }
+        for (span, names) in &interface.lists {
+            if names.iter().all(|name| self.runs_on_host(name) && self.with_device_arguments(name).is_none()) {
+                continue;
+            }
+            let kept = names.iter().filter(|name| self.runs_on_host(name)).map(|name| {
+                match self.with_device_arguments(name) {
+                    Some(id) if self.host.aliases.get(&id) == Some(&self.scope) => String::new(),
+                    Some(id) => format!("{}\nprocedure {}\n{reopen}", open(id), name.name),
+                    None => format!("procedure {}", name.name),
+                }
+            });
+            let kept = itertools::join(kept, "\n");
+            self.host.edits.replace(*span, kept);
+        }
+        if self.program[self.scope].unit.is_some_and(|unit| unit.header.kind == UnitKind::Module) {
+            self.host.edits.insert_after(whole, moved.iter().map(|&id| format!("public :: {}", alias(id))));
+        }
+        self.host.aliases.extend(moved.into_iter().map(|id| (id, self.scope)));
+    }
+
+    /// Redirects a call that resolved to a moved procedure, once its arguments are rewritten.
+    pub(super) fn redirect(&mut self, call: &Call, expr: &Expr, is_function: bool) {
+        let moved =
+            call.procedure.filter(|_| call.via == Via::Generic).and_then(|id| self.host.aliases.get_key_value(&id));
+        let Some((&id, &home)) = moved else { return };
+        let (module, unit) = (self.program[home].unit, self.program[self.program.unit_scope(self.scope)].unit);
+        if let (Some(module), Some(unit), false) =
+            (module, unit, self.program.enclosing(self.scope).any(|scope| scope == home))
+        {
+            self.host.edits.import(unit, format!("use {}, only: {}", module.header.name.name, alias(id)));
+        }
+        let is_assignment = !is_function && call.name == expr.span;
+        if is_assignment || !self.text(call.name).starts_with(char::is_alphabetic) {
+            let operands = itertools::join(call.args.iter().flatten().map(|operand| self.render(operand.span)), ", ");
+            self.host
+                .edits
+                .replace(expr.span, format!("{}{}({operands})", if is_assignment { "call " } else { "" }, alias(id)));
+        } else {
+            self.host.edits.replace(call.name, alias(id));
+        }
+    }
+}
