@@ -17,8 +17,11 @@ module cufo_runtime
   integer(8), parameter :: cufo_star = -huge(0_8)
   ! Where the next allocation goes. Static data has a copy on each device.
   integer(4), parameter :: cufo_device = 1, cufo_static = 2, cufo_pinned = 3, cufo_managed = 4
+  ! Added to a place: gfortran may store into the data until cufo_placed.
+  integer(4), parameter :: cufo_staged = 8
 
   ! The data dummies are targets: without that, gfortran assumes that no later call touches them.
+  ! What an assignment needs is pure, since one may stand in a pure procedure.
   ! Nothing is bind(C): its descriptors take their strides from a field that gfortran 12 leaves
   ! unset after an assignment such as a = reshape(...).
   interface
@@ -50,24 +53,25 @@ module cufo_runtime
     end subroutine
 
     ! Bits 0 and 1 of `spaced` say that `to` and `from` may be components of a larger type.
-    subroutine cufo_copy(site, to, from, spaced)
+    pure subroutine cufo_copy(site, to, from, spaced)
       integer(4), value :: site, spaced
-      type(*), dimension(..), target :: to, from
+      type(*), dimension(..), target, intent(inout) :: to
+      type(*), dimension(..), target, intent(in) :: from
     end subroutine
 
     ! Whether assignment must allocate its target anew.
-    logical(1) function cufo_differs(to, from)
-      type(*), dimension(..) :: to, from
+    pure logical(1) function cufo_differs(to, from)
+      type(*), dimension(..), intent(in) :: to, from
     end function
 
-    integer(8) function cufo_byte_count(data)
-      type(*), dimension(..) :: data
+    pure integer(8) function cufo_byte_count(data)
+      type(*), dimension(..), intent(in) :: data
     end function
 
-    subroutine cufo_fetch(site, bytes, from)
+    pure subroutine cufo_fetch(site, bytes, from)
       integer(4), value :: site
-      integer(1) :: bytes(*)
-      type(*), dimension(..), target :: from
+      integer(1), intent(out) :: bytes(*)
+      type(*), dimension(..), target, intent(in) :: from
     end subroutine
 
     subroutine cufo_initialise(site, static, from)
@@ -76,12 +80,12 @@ module cufo_runtime
     end subroutine
 
     ! `global` is the index of a module's variable, or -1. Unless `checked`, a failure ends the program.
-    subroutine cufo_place_next(site, place, global, checked)
+    pure subroutine cufo_place_next(site, place, global, checked)
       integer(4), value :: site, place, global, checked
     end subroutine
 
-    subroutine cufo_placed(data)
-      type(*), dimension(..) :: data
+    pure subroutine cufo_placed(data)
+      type(*), dimension(..), target, intent(inout) :: data
     end subroutine
 
     ! The address of the elements of a device array, copied together if they are not contiguous.
@@ -100,9 +104,9 @@ module cufo_runtime
 contains
 
   ! A copy of device data on the host, for `transfer` to give a type.
-  function cufo_bytes(site, from) result(bytes)
+  pure function cufo_bytes(site, from) result(bytes)
     integer(4), value :: site
-    type(*), dimension(..), target :: from
+    type(*), dimension(..), target, intent(in) :: from
     integer(1), allocatable :: bytes(:)
     allocate(bytes(cufo_byte_count(from)))
     call cufo_fetch(site, bytes, from)

@@ -175,6 +175,7 @@ impl Runtime {
         if to.bytes() == 0 {
             return;
         }
+        let scalar = from;
         let ((to, target), (from, source)) = (self.locate(site, to), self.locate(site, from));
         // A procedure with device arguments may be given managed data, and counts on copies waiting for kernels.
         let managed = [&to, &from].iter().any(|data| self.managed_as_pinned(data.address).is_some());
@@ -182,7 +183,7 @@ impl Runtime {
             self.check(site, "this copy", self.device().finish_stream(0, true));
         }
         let copied = match (target, source) {
-            _ if from.dims.len() < to.dims.len() => self.broadcast(site, to, target, &from),
+            _ if from.dims.len() < to.dims.len() => self.broadcast(site, to, target, scalar),
             (Some(device), Some(_)) => within(device, to, from),
             (Some(device), None) => {
                 self.timed(site, Direction::ToDevice, device, to.bytes(), || upload(device, to, from))

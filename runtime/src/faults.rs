@@ -1,5 +1,5 @@
 //! Explains a fatal signal where the runtime can tell its cause.
-#![allow(unsafe_code, reason = "installs a signal handler and reserves address space")]
+#![allow(unsafe_code, reason = "installs a signal handler")]
 
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::OnceLock;
@@ -36,14 +36,6 @@ pub fn emulating<T>(kernel: usize, run: impl FnOnce() -> T) -> T {
     let result = run();
     EMULATING.store(usize::MAX, Ordering::Relaxed);
     result
-}
-
-/// Addresses that nothing else will have, and that fault when touched.
-pub fn reserve(bytes: usize) -> Option<usize> {
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-    // SAFETY: a new anonymous mapping replaces nothing.
-    let address = unsafe { libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_NONE, flags, -1, 0) };
-    (address != libc::MAP_FAILED).then_some(address as usize)
 }
 
 pub fn install(runtime: &Runtime) {

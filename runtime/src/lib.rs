@@ -11,6 +11,7 @@ mod faults;
 mod launch;
 mod memory;
 pub mod report;
+mod reservation;
 mod runner;
 mod state;
 pub mod support;
@@ -47,7 +48,7 @@ pub enum Managed {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum DeviceSpec {
     /// Every GPU that the process can see. `image` is a cubin for them, or PTX for an older target.
-    Gpu { image: PathBuf },
+    Gpu { image: PathBuf, managed: Managed },
     /// Emulated devices. `library` is built from [`support::emulator_files`].
     Cpu { library: PathBuf, count: usize, sm: u32, memory_bytes: u64 },
 }

@@ -10,6 +10,7 @@ use parking_lot::{Mutex, RwLock};
 use crate::device::Rows;
 use crate::error::{Error, Result};
 use crate::report::Report;
+use crate::reservation::Reservation;
 use crate::state::Runtime;
 
 /// Every allocation starts at a multiple of this, which most of `malloc`'s do not.
@@ -35,7 +36,7 @@ enum Kind {
     Pinned(usize),
     /// With whether it is really pinned memory.
     Managed(usize, bool),
-    Static(Arc<Static>),
+    Indirect(Arc<Indirect>),
 }
 
 impl Kind {
@@ -44,12 +45,22 @@ impl Kind {
     }
 }
 
-/// Data that lives as long as the program, with a copy on each device that uses it.
-/// The program holds an address that is only reserved, and stands for the current device's copy.
-struct Static {
-    global: Option<usize>,
+/// Data for which the program holds an address that is only reserved, and stands for a device's copy.
+struct Indirect {
+    life: Life,
+    /// The device that was current when it was allocated.
+    home: usize,
+    reservation: Reservation,
     initial: Mutex<Vec<u8>>,
     copies: Mutex<BTreeMap<usize, usize>>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Life {
+    /// As long as the program's, with a copy on each device that uses it. It may be the global with this index.
+    Static(Option<usize>),
+    /// Until it is freed, on its home device alone.
+    Allocated,
 }
 
 /// Where the data at a device address really is.
@@ -109,13 +120,29 @@ impl Runtime {
         }
     }
 
-    pub fn allocate_static(&self, bytes: usize, global: Option<usize>) -> Result<usize> {
-        let address = crate::faults::reserve(bytes + 1).ok_or(Error::OUT_OF_MEMORY)?;
-        let data = Static { global, initial: Mutex::default(), copies: Mutex::default() };
+    /// If `staged`, the host may store into the data until `send_staged`.
+    pub fn allocate_indirect(&self, bytes: usize, life: Life, staged: bool) -> Result<usize> {
+        let reservation = Reservation::new(bytes + 1, staged).ok_or(Error::OUT_OF_MEMORY)?;
+        let (address, home) = (reservation.address(), self.current_device());
+        let data = Indirect { life, home, reservation, initial: Mutex::default(), copies: Mutex::default() };
         // Made now, the first copy does not count towards whatever the program times first.
-        self.static_copy(&data, bytes)?;
-        self.memory.globals.write().extend(global.map(|global| (global, address)));
-        Ok(self.register(address, bytes, Kind::Static(Arc::new(data))))
+        self.copy_of(&data, bytes)?;
+        if let Life::Static(Some(global)) = life {
+            self.memory.globals.write().insert(global, address);
+        }
+        Ok(self.register(address, bytes, Kind::Indirect(Arc::new(data))))
+    }
+
+    /// Every element has the same default values, but its size is not known here, so all are sent.
+    pub fn send_staged(&self, address: usize) -> Result<()> {
+        let Some((_, Allocation { bytes, kind: Kind::Indirect(data) })) = self.memory.find(address) else {
+            return Err(Error::INVALID_VALUE);
+        };
+        self.set_initial(address, data.reservation.close(bytes))?;
+        if let Life::Allocated = data.life {
+            *data.initial.lock() = Vec::new();
+        }
+        Ok(())
     }
 
     fn is_constant(&self, global: usize) -> bool {
@@ -134,11 +161,11 @@ impl Runtime {
 
     /// Sets what each device's copy of static data starts with: all its bytes, or one element's.
     pub fn set_initial(&self, address: usize, initial: Vec<u8>) -> Result<()> {
-        let Some((_, Allocation { bytes, kind: Kind::Static(data) })) = self.memory.find(address) else {
+        let Some((_, Allocation { bytes, kind: Kind::Indirect(data) })) = self.memory.find(address) else {
             return Err(Error::INVALID_VALUE);
         };
         *data.initial.lock() = initial;
-        self.initialise(&data, self.static_copy(&data, bytes)?, bytes)
+        self.initialise(&data, self.copy_of(&data, bytes)?, bytes)
     }
 
     /// The size of the allocation that starts at `address`, and whether it is host memory.
@@ -157,7 +184,9 @@ impl Runtime {
         match kind {
             Kind::Device(device) | Kind::Managed(device, false) => self.devices[device].free(address, bytes),
             Kind::Pinned(device) | Kind::Managed(device, true) => self.devices[device].free_pinned(address),
-            Kind::Static(_) => {}
+            Kind::Indirect(data) => {
+                data.copies.lock().iter().for_each(|(&device, &copy)| self.devices[device].free(copy, bytes))
+            }
         }
         true
     }
@@ -168,26 +197,29 @@ impl Runtime {
         let (device, real) = match kind {
             Kind::Pinned(_) | Kind::Managed(..) => return Ok(None),
             Kind::Device(device) => (device, start),
-            Kind::Static(data) => (self.current_device(), self.static_copy(&data, bytes)?),
+            Kind::Indirect(data) => match data.life {
+                Life::Static(_) => (self.current_device(), self.copy_of(&data, bytes)?),
+                Life::Allocated => (data.home, data.copies.lock()[&data.home]),
+            },
         };
         Ok(Some(Place { device, address: real + (address - start), start: real, end: real + bytes }))
     }
 
-    fn static_copy(&self, data: &Static, bytes: usize) -> Result<usize> {
+    fn copy_of(&self, data: &Indirect, bytes: usize) -> Result<usize> {
         let (mut copies, device) = (data.copies.lock(), self.device());
         if let Some(&address) = copies.get(&self.current_device()) {
             return Ok(address);
         }
-        let address = match data.global.filter(|&global| self.is_constant(global)) {
-            Some(global) => device.constant(global, bytes)?,
-            None => device.allocate(bytes.max(1))?,
+        let address = match data.life {
+            Life::Static(Some(global)) if self.is_constant(global) => device.constant(global, bytes)?,
+            _ => device.allocate(bytes.max(1))?,
         };
         self.initialise(data, address, bytes)?;
         copies.insert(self.current_device(), address);
         Ok(address)
     }
 
-    fn initialise(&self, data: &Static, address: usize, bytes: usize) -> Result<()> {
+    fn initialise(&self, data: &Indirect, address: usize, bytes: usize) -> Result<()> {
         let device = self.device();
         match &data.initial.lock()[..] {
             _ if bytes == 0 => {}

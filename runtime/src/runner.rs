@@ -85,9 +85,9 @@ pub(crate) fn cause(error: &libloading::Error) -> String {
 
 fn load(spec: &RunSpec, manifest: &Arc<Manifest>) -> Result<Loaded, String> {
     let devices = match &spec.device {
-        DeviceSpec::Gpu { image } => Gpu::all(
+        DeviceSpec::Gpu { image, managed } => Gpu::all(
             std::fs::read(image).map_err(|error| format!("cannot read the device code: {error}"))?,
-            crate::Managed::Pinned,
+            *managed,
             manifest,
         )?,
         DeviceSpec::Cpu { library, count, sm, memory_bytes } => {

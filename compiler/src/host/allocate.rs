@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::assign::bounds_of;
 use super::{Rewriter, in_block};
 use crate::problem::{Problem, Result};
-use crate::sema::{Call, Expr, ExprKind, Subscript};
+use crate::sema::{Call, Expr, ExprKind, Subscript, Type};
 use crate::syntax::ast::{self, Arg, Space, TypeSpec};
 
 impl Rewriter<'_, '_> {
@@ -36,9 +36,22 @@ impl Rewriter<'_, '_> {
         }
         source.iter().try_for_each(|source| self.check_copy(source))?;
         let plain = |data: &Expr| self.program.space(data) == Space::Host;
-        if objects.iter().all(plain) && pinned.is_none() && source.as_ref().is_none_or(|source| !self.is_device(source))
+        let typeless = objects.iter().all(|object| object.ty == Type::Unknown);
+        if objects.iter().all(plain)
+            && pinned.is_none()
+            && (typeless || source.as_ref().is_none_or(|source| !self.is_device(source)))
         {
             return source.as_ref().map_or(Ok(None), |source| self.evaluate(source).map(|_| None));
+        }
+        objects.iter().for_each(|object| self.pin_subscripts(object));
+        for model in source.iter().chain(&mold) {
+            if self.program.is_variable(model) {
+                self.designator(model)?;
+                self.pin_subscripts(model);
+            } else {
+                self.evaluate(model)?;
+                self.pin(model);
+            }
         }
         let keywords = [("stat", &stat), ("errmsg", &message)].into_iter();
         let status = keywords
@@ -184,6 +197,9 @@ impl Rewriter<'_, '_> {
                     .join(", ")
             );
         }
+        // gfortran stores default values as it allocates.
+        let staged = self.program.has_defaults(variable.ty) && self.program.space(variable).is_device();
+        let place = if staged { format!("{place} + cufo_staged") } else { place.into() };
         let checked = u8::from(status.contains("stat="));
         statements.push(format!("call cufo_place_next({}, {place}, {}, {checked})", self.site(), global.unwrap_or(-1)));
         statements.push(format!("allocate({name}{shape}{status})"));

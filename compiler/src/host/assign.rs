@@ -52,56 +52,73 @@ impl Rewriter<'_, '_> {
         let to_device = self.is_device(target);
         let allocatable = reallocate && target.whole().is_some_and(|id| self.program[id].has(Flags::ALLOCATABLE));
         let reshaped = allocatable && (target.is_scalar() || value.rank == target.rank);
-        // Allocating the target anew must not free the value, as it would in `a = a(2:)`.
-        let direct = self.is_device(value)
-            && value.ty == target.ty
-            && !target.has_vector_subscript()
-            && !(reshaped && value.root() == target.root());
-        if to_device || self.is_device(value) {
+        let from_device = self.is_device(value);
+        // Allocating the target anew must not free what the value is made of, as it would in `a = a(2:)`.
+        let needs_target = reshaped && value.any(&|part| part.root().is_some() && part.root() == target.root());
+        let has_strides = !matches!(target.kind, ExprKind::Part(..)) && !target.has_vector_subscript();
+        let direct = from_device && value.ty == target.ty && has_strides && !needs_target;
+        // gfortran would allocate a managed array anew in host memory.
+        let managed = reshaped && self.program.space(target) == ast::Space::Managed;
+        if to_device || from_device {
             self.check_conformance(target, value)?;
         }
         if target.root().is_some() { self.designator(target) } else { self.host_only(target, "this assignment") }?;
-        if direct {
+        // The array whose bounds the target takes, as long as it is still written as itself.
+        let mut model = None;
+        if from_device {
             self.designator(value)?;
-        } else {
+            model = (!needs_target).then(|| self.render(value.span));
+        }
+        if !direct {
             let read = self.evaluate(value)?;
-            self.check_reads(&read, to_device && !self.is_device(value))?;
-            // gfortran would allocate a managed array anew in host memory.
-            if !to_device && !(reshaped && self.program.space(target) == ast::Space::Managed) {
+            self.check_reads(&read, to_device && !from_device)?;
+            if !(to_device || managed || (reshaped && model.is_some())) {
                 return Ok(None);
             }
         }
-        let (site, to) = (self.site(), self.render(target.span));
-        let mut from = self.converted(value, target.ty);
         let mut statements = Vec::new();
         if reshaped {
-            if !direct
-                && (value.root().is_none()
-                    || value.root() == target.root()
-                    || self.is_device(value)
-                    || value.ty != target.ty)
-                && target.ty.kind().is_some()
+            self.pin_subscripts(target);
+        }
+        let (site, to) = (self.site(), self.render(target.span));
+        let mut from = None;
+        if reshaped {
+            if model.is_none()
+                && self.program.is_variable(value)
+                && !needs_target
+                && !matches!(value.kind, ExprKind::Part(..))
             {
-                let declaration = format!(
-                    "{}, allocatable :: cufo_value{}",
-                    self.program.type_name(target.ty),
-                    deferred_shape(target.rank.unwrap_or(0))
-                );
-                self.expansion.get_or_insert_default().declarations.push(declaration);
+                self.pin_subscripts(value);
+            } else if model.is_none() && target.ty.kind().is_some() {
+                let (ty, shape) = (self.program.type_name(target.ty), deferred_shape(target.rank.unwrap_or(0)));
+                self.expansion
+                    .get_or_insert_default()
+                    .declarations
+                    .push(format!("{ty}, allocatable :: cufo_value{shape}"));
                 statements.push(format!("cufo_value = {}", self.render(value.span)));
-                from = "cufo_value".into();
+                from = Some("cufo_value".to_owned());
+            } else if model.is_none() && (needs_target || value.any(&|part| matches!(part.kind, ExprKind::Call(_)))) {
+                return Err(Problem::unsupported(
+                    value.span,
+                    "this value for a whole allocatable of a derived type on the device",
+                )
+                .hint("assign to a section such as `a(:)`, or to a host variable first"));
             }
-            statements.push(format!("if (cufo_differs({to}, {from})) then"));
+            let model = model.or(from.clone()).unwrap_or_else(|| self.render(value.span));
+            statements.push(format!("if (cufo_differs({to}, {model})) then"));
             statements.push(format!("if (cufo_allocated({to})) deallocate({to})"));
-            statements.extend(self.allocation(target, &to, bounds_of(&from, target.rank.unwrap_or(0)), None, ""));
+            statements.extend(self.allocation(target, &to, bounds_of(&model, target.rank.unwrap_or(0)), None, ""));
             statements.push("end if".into());
         }
+        let from = from.unwrap_or_else(|| self.converted(value, target.ty));
         let spaced =
             u8::from(self.is_spaced(target)) + 2 * u8::from(self.is_spaced(value) && from == self.render(value.span));
+        // A section on the left keeps gfortran from allocating a second time.
+        let section = deferred_shape(target.rank.unwrap_or(0));
         statements.push(if to_device || direct {
             format!("call cufo_copy({site}, {to}, {from}, {spaced})")
         } else {
-            format!("{to} = {from}")
+            format!("{to}{section} = {from}")
         });
         Ok(Some(statements))
     }

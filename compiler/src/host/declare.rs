@@ -27,7 +27,15 @@ impl<'a> Rewriter<'_, 'a> {
 
     /// A device procedure keeps only its name, which `use` and `public` statements may mention.
     pub(super) fn stub(&mut self, unit: &Unit) {
-        self.host.edits.replace(unit.span, format!("subroutine {}\nend subroutine", unit.header.name.name));
+        let parent = self.program[self.program.scope_of(unit)].parent.and_then(|parent| self.program[parent].unit);
+        let in_submodule = parent.is_some_and(|parent| parent.header.kind == UnitKind::Submodule);
+        let prefix = if unit.header.separate { "module " } else { "" };
+        let stub = if in_submodule {
+            String::new()
+        } else {
+            format!("{prefix}subroutine {}\nend subroutine", unit.header.name.name)
+        };
+        self.host.edits.replace(unit.span, stub);
     }
 
     /// Rewrites the current scope's specification part; `start` is the line after it.
@@ -51,6 +59,16 @@ impl<'a> Rewriter<'_, 'a> {
             self.begin(stmt.site.span);
             let rewritten = self.specification(stmt);
             self.program.problems.note(rewritten);
+        }
+        let body = self.program[self.scope].unit.map_or(&[][..], |unit| &unit.body);
+        if let Some(entry) = body
+            .iter()
+            .find(|stmt| matches!(stmt.kind, StmtKind::Spec(Spec::Entry(..))))
+            .filter(|_| !prologue.is_empty())
+        {
+            self.program
+                .problems
+                .push(Problem::unsupported(entry.site.span, "`entry` in a procedure with local device data"));
         }
         self.host.edits.insert_before(start, prologue);
         if let Some(unit) = self.program[self.scope].unit.filter(|_| !accessors.is_empty()) {
@@ -90,6 +108,12 @@ impl<'a> Rewriter<'_, 'a> {
             )),
             _ if symbol.has(Flags::VALUE) => refuse("host code cannot pass by value"),
             Space::Managed if !symbol.has(Flags::POLYMORPHIC) && symbol.ty != Type::Character => Ok(()),
+            _ if symbol.intent == Some(ast::Intent::Out)
+                && !symbol.is_dynamic()
+                && self.program.has_defaults(symbol.ty) =>
+            {
+                Err(Problem::unsupported(span, "`intent(out)` on device data with default values, in host code,"))
+            }
             _ if symbol.has(Flags::POLYMORPHIC) || !self.is_plain(symbol.ty) => {
                 Err(Problem::unsupported(span, "device data of this type"))
             }
@@ -97,13 +121,12 @@ impl<'a> Rewriter<'_, 'a> {
         }
     }
 
-    /// Whether gfortran leaves data of a type untouched as it allocates, frees and passes it.
+    /// Whether gfortran leaves data of a type untouched as it frees and passes it.
     fn is_plain(&self, ty: Type) -> bool {
         let Type::Record(record) = ty else { return ty != Type::Character };
         let record = &self.program[record];
         let mut components = record.components.iter().map(|&id| &self.program[id]);
-        record.definition.bindings.is_empty()
-            && components.all(|it| !it.is_dynamic() && it.init.is_none() && self.is_plain(it.ty))
+        record.definition.bindings.is_empty() && components.all(|it| !it.is_dynamic() && self.is_plain(it.ty))
     }
 
     /// What must run to bring a variable to life or, for a module's allocatable, to pass it to a kernel.
@@ -231,6 +254,15 @@ impl<'a> Rewriter<'_, 'a> {
         match spec {
             Spec::Use(statement) if statement.module.name == "cudadevice" => {
                 self.host.edits.replace(stmt.site.line, "")
+            }
+            Spec::Use(statement) => self.use_statement(stmt.site.line, statement),
+            Spec::Declaration { ty: None, attributes, entities }
+                if matches!(
+                    attributes[..],
+                    [Attribute { kind: AttributeKind::Public | AttributeKind::Private, .. }]
+                ) =>
+            {
+                self.access_statement(stmt.site.line, attributes[0].span, entities);
             }
             Spec::Declaration { ty, attributes, entities } => {
                 if let Some(kind) = ty.as_ref().and_then(|ty| ty.kind.as_ref()) {

@@ -48,13 +48,44 @@ impl Rewriter<'_, '_> {
                 return Err(Problem::unsupported(expr.span, "one component of a whole device array, in host code,"));
             }
         }
-        expr.subscripts().try_for_each(|subscript| self.evaluate(subscript).map(drop))
+        self.describe(expr)?;
+        if self.is_device(expr) {
+            self.pin_subscripts(expr);
+        }
+        Ok(())
+    }
+
+    /// Generated code may repeat a designator, but a function in its subscripts must be called once.
+    pub(super) fn pin_subscripts(&mut self, designator: &Expr) {
+        designator.subscripts().for_each(|subscript| self.pin(subscript));
+    }
+
+    /// If an expression calls a function, evaluates it into a variable before the statement.
+    pub(super) fn pin(&mut self, expr: &Expr) {
+        if !calls_function(expr) || self.host.edits.covers(expr.span) || expr.ty.kind().is_none() {
+            return;
+        }
+        let (text, ty) = (self.render(expr.span), self.program.type_name(expr.ty));
+        let (Some(expansion), Some(rank)) = (&mut self.expansion, expr.rank) else { return };
+        let name = format!("cufo_once_{}", expansion.declarations.len());
+        expansion.declarations.push(format!("{ty}, allocatable :: {name}{}", deferred_shape(rank)));
+        expansion.before.push(format!("{name} = {text}"));
+        self.host.edits.replace(expr.span, name);
     }
 
     /// Rewrites what is within `expr`, and adds to `read` the device data whose values it needs.
     fn scan<'e>(&mut self, expr: &'e Expr, read: &mut Vec<&'e Expr>) -> Result<()> {
         match &expr.kind {
+            _ if self.host.edits.covers(expr.span) => {}
             _ if self.is_device(expr) => read.push(expr),
+            // Nothing in it can be evaluated before the statement.
+            ExprKind::ImpliedDo(..) => {
+                let (expansion, before) = (self.expansion.take(), read.len());
+                let scanned = expr.operands().into_iter().try_for_each(|operand| self.scan(operand, read));
+                let fetched = scanned.and_then(|()| read[before..].iter().try_for_each(|data| self.fetch(data)));
+                self.expansion = expansion;
+                fetched?;
+            }
             _ if self.is_habit(expr) => {
                 let before = read.len();
                 expr.operands().into_iter().try_for_each(|operand| self.scan(operand, read))?;
@@ -77,7 +108,7 @@ impl Rewriter<'_, '_> {
                     match intrinsic.shape {
                         _ if intrinsic.only_describes(position) && arg.root().is_some() => self.describe(arg)?,
                         // cudafor extends these to device arrays wherever they stand.
-                        Shape::Reduction | Shape::Location if self.is_device(arg) => self.fetch(arg)?,
+                        Shape::Reduction | Shape::Location => drop(self.evaluate(arg)?),
                         _ => self.scan(arg, read)?,
                     }
                 }
@@ -98,7 +129,16 @@ impl Rewriter<'_, '_> {
 
     /// Replaces a device designator with a copy of its value.
     pub(super) fn fetch(&mut self, data: &Expr) -> Result<()> {
+        if self.host.edits.covers(data.span) {
+            return Ok(());
+        }
         self.designator(data)?;
+        if data.rank > Some(1) && data.subscripts().any(|it| calls_function(it) && !self.host.edits.covers(it.span)) {
+            return Err(Problem::unsupported(
+                data.span,
+                "a function in the subscripts of this device array, in this place,",
+            ));
+        }
         let kind = data.ty.kind().unwrap_or_default();
         let mold = match data.ty {
             Type::Integer(_) => format!("0_{kind}"),
@@ -246,7 +286,7 @@ impl Rewriter<'_, '_> {
     pub(super) fn converted(&self, value: &Expr, ty: Type) -> String {
         let (text, kind) = (self.render(value.span), ty.kind().unwrap_or_default());
         match ty {
-            _ if value.ty == ty && !matches!(value.kind, ExprKind::Array(_)) => text,
+            _ if value.ty == ty && !matches!(value.kind, ExprKind::Array(_) | ExprKind::Part(..)) => text,
             Type::Integer(_) => format!("cufo_int({text}, {kind})"),
             Type::Real(_) => format!("cufo_real({text}, {kind})"),
             Type::Complex(_) => format!("cufo_cmplx({text}, kind={kind})"),
@@ -254,6 +294,10 @@ impl Rewriter<'_, '_> {
             _ => text,
         }
     }
+}
+
+fn calls_function(expr: &Expr) -> bool {
+    expr.any(&|part| matches!(part.kind, ExprKind::Call(_)))
 }
 
 fn integer_constant(value: &Value, ty: Type) -> String {

@@ -4,7 +4,7 @@
 //! its own, and the calls that resolve to it name that one.
 
 use super::Rewriter;
-use crate::sema::{Call, Class, Expr, ProcedureId, SymbolId, Via};
+use crate::sema::{Call, Class, Expr, ProcedureId, ScopeId, SymbolId, Via};
 use crate::source::Span;
 use crate::syntax::ast::{self, Interface, Space, UnitKind};
 
@@ -24,10 +24,64 @@ impl<'a> Rewriter<'_, 'a> {
         self.procedure_named(name).is_none_or(|id| self.program[id].target().runs_on_host())
     }
 
+    fn has_device_arguments(&self, id: ProcedureId) -> bool {
+        self.program[id].dummies.iter().any(|&dummy| !matches!(self.program[dummy].space, Space::Host | Space::Pinned))
+    }
+
     /// The procedure of this name, if it must leave its generic.
     fn with_device_arguments(&self, name: &ast::Ident) -> Option<ProcedureId> {
-        let elsewhere = |&dummy: &SymbolId| !matches!(self.program[dummy].space, Space::Host | Space::Pinned);
-        self.procedure_named(name).filter(|&id| self.program[id].dummies.iter().any(elsewhere))
+        self.procedure_named(name).filter(|&id| self.has_device_arguments(id))
+    }
+
+    /// Whether gfortran is left with nothing of this name in `scope`, so that no list may mention it.
+    fn is_erased(&self, scope: ScopeId, name: &str) -> bool {
+        let procedure =
+            |symbol: SymbolId| if let Class::Procedure(id) = self.program[symbol].class { Some(id) } else { None };
+        let on_device = |id: ProcedureId| !self.program[id].target().runs_on_host();
+        let leaves =
+            |&symbol: &SymbolId| procedure(symbol).is_some_and(|id| on_device(id) || self.has_device_arguments(id));
+        match (self.program.lookup(scope, name), self.program.generic(scope, name)) {
+            (None, None) => self.program[scope].builtin && self.program.is_device_name(name),
+            (symbol, generic) => {
+                symbol.is_none_or(|symbol| procedure(symbol).is_some_and(on_device))
+                    && generic.iter().flatten().all(leaves)
+            }
+        }
+    }
+
+    pub(super) fn use_statement(&mut self, line: Span, statement: &ast::Use) {
+        let Some(module) = self.program.module(&statement.module.name) else { return };
+        // Without `only`, a rename also hides the old name, which a device procedure still has.
+        let hides = |name: &str| !statement.only && self.program.lookup(module, name).is_some();
+        let kept =
+            statement.names.iter().filter(|(_, remote)| hides(&remote.name) || !self.is_erased(module, &remote.name));
+        let kept: Vec<_> = kept.map(|(local, remote)| self.text(local.span.to(remote.span))).collect();
+        if kept.len() < statement.names.len() {
+            let separator = if statement.only {
+                ", only:"
+            } else if kept.is_empty() {
+                ""
+            } else {
+                ","
+            };
+            self.host.edits.replace(line, format!("use {}{separator} {}", statement.module.name, kept.join(", ")));
+        }
+    }
+
+    /// `public` or `private` with a list.
+    pub(super) fn access_statement(&mut self, line: Span, keyword: Span, entities: &[ast::Entity]) {
+        let has_stub = |name: &ast::Ident| {
+            self.procedure_named(name).is_some_and(|id| {
+                !self.program[id].interface && self.program[self.program[id].scope].parent == Some(self.scope)
+            })
+        };
+        let kept =
+            entities.iter().filter(|entity| has_stub(&entity.name) || !self.is_erased(self.scope, &entity.name.name));
+        let kept: Vec<_> =
+            kept.map(|entity| format!("{} :: {}", self.text(keyword), self.text(entity.name.span))).collect();
+        if kept.len() < entities.len() {
+            self.host.edits.replace(line, kept.join("\n"));
+        }
     }
 
     /// `whole` is the span of the block.

@@ -177,6 +177,7 @@ impl<'r, 'a> Rewriter<'r, 'a> {
     /// A `where` or `forall`, whose assignments cannot become calls.
     fn masked(&mut self, head: &'a Head, body: &'a [Stmt]) -> Result<()> {
         let (outer, mut operands) = (self.scope, Vec::new());
+        self.expansion = None;
         match head {
             Head::Where(mask) | Head::ElseWhere(Some(mask)) => operands.push(mask),
             Head::Forall(header) => {

@@ -68,6 +68,13 @@ impl Lowerer<'_, '_> {
         ];
         for (part, given) in parts.iter_mut().zip(range) {
             if let Some(given) = given {
+                // A bound is evaluated for the extent, and again for the elements.
+                if given.any(&|part| self.changes_arguments(part)) {
+                    return Err(Problem::unsupported(
+                        given.span,
+                        "a section's bound with a side effect, in device code,",
+                    ));
+                }
                 let value = given.integer().map_or_else(|| self.integer(given), |value| Ok(literal_bound(value)))?;
                 *part = self.once(value);
             }
@@ -328,6 +335,14 @@ impl Lowerer<'_, '_> {
         };
         if (0..value.rank.unwrap_or(0)).any(differs) {
             return Err(Problem::typing(value.span, "the two sides of this assignment differ in shape"));
+        }
+        if let Some(vector) =
+            target.subscripts().find(|it| !it.is_scalar() && it.any(&|part| self.may_share(target, part)))
+        {
+            return Err(Problem::unsupported(
+                vector.span,
+                "a vector subscript that its own assignment changes, in device code,",
+            ));
         }
         let extents = self.extents(target)?;
         let mut element = self.elements(|lowerer| lowerer.value_as(value, ty))?;

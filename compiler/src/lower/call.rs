@@ -3,8 +3,20 @@
 use super::Lowerer;
 use crate::ir::{self, ExprKind as Ir, StmtKind, Type};
 use crate::problem::{Problem, Result};
-use crate::sema::{Call, Expr, Flags, ProcedureId, SymbolId, Via};
+use crate::sema::{Call, Expr, ExprKind, Flags, ProcedureId, SymbolId, Via};
 use crate::syntax::ast::{Intent, Target};
+
+/// Intrinsics of Fortran and of CUDA that device code cannot use yet.
+const LACKING: &str = "acosd amax0 amin0 asind atand bessel_jn bessel_yn bge bgt ble blt cbrt clock clock64 cpu_time dshiftl \
+    dshiftr findloc fma iall iany iparity lge lgt lle llt maskl maskr match_all_sync match_any_sync max1 merge_bits min1 \
+    null parity random_number repeat sincos sincospi system_clock unpack";
+
+fn is_lacking(name: &str) -> bool {
+    name.starts_with("__")
+        || name.starts_with("ieee_")
+        || name.starts_with("atomic")
+        || LACKING.split(' ').any(|known| known == name)
+}
 
 impl Lowerer<'_, '_> {
     /// The procedure that a call reaches, and its index in the module.
@@ -15,12 +27,14 @@ impl Lowerer<'_, '_> {
                 return Err(Problem::unsupported(call.name, "a call through a procedure pointer in device code"));
             }
             (Some(id), _) => id,
+            (None, _) if is_lacking(&name.to_ascii_lowercase()) => {
+                return Err(Problem::unsupported(call.name, format!("`{name}` in device code")));
+            }
             (None, _) => {
                 return Err(Problem::name(
                     call.name,
-                    format!("`{name}` is neither a device procedure nor an intrinsic that device code can use"),
-                )
-                .hint("docs/language.md lists the intrinsics; the others are not supported yet"));
+                    format!("`{name}` is neither a device procedure nor an intrinsic"),
+                ));
             }
         };
         match (self.program[id].target(), self.device.procedure(self.program, id)) {
@@ -31,8 +45,22 @@ impl Lowerer<'_, '_> {
             (Target::Global | Target::GridGlobal, _) => {
                 Err(Problem::unsupported(call.name, "launching a kernel from device code"))
             }
-            (_, None) => Err(Problem::name(call.name, format!("no source defines the device procedure `{name}`"))),
+            (_, None) => {
+                Err(Problem::unsupported(call.name, format!("calling `{name}`, which no Fortran source defines,")))
+            }
             (_, Some(index)) => Ok((self.program.checked_definition(id, call.name)?, index)),
+        }
+    }
+
+    /// Whether an expression is a call that may store into one of its arguments.
+    pub(super) fn changes_arguments(&self, expr: &Expr) -> bool {
+        let may_write = |&dummy: &SymbolId| {
+            !self.program[dummy].has(Flags::VALUE) && self.program[dummy].intent != Some(Intent::In)
+        };
+        match &expr.kind {
+            ExprKind::Call(Call { procedure: Some(id), .. }) => self.program[*id].dummies.iter().any(may_write),
+            ExprKind::Intrinsic(intrinsic, _) => intrinsic.name.starts_with("atomic"),
+            _ => false,
         }
     }
 

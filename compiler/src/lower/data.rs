@@ -284,18 +284,9 @@ impl Lowerer<'_, '_> {
         }
     }
 
-    /// Whether a type has components with default values.
-    fn has_defaults(&self, ty: Type) -> bool {
-        let Type::Record(record) = ty else { return false };
-        self.program[record]
-            .components
-            .iter()
-            .any(|&id| self.program[id].init.is_some() || self.has_defaults(self.program[id].ty))
-    }
-
     /// Gives a new variable its components' default values.
     fn initialise(&mut self, variable: ir::Expr, span: Span) -> Result<()> {
-        let (Type::Record(record), true) = (variable.ty, self.has_defaults(variable.ty)) else { return Ok(()) };
+        let (Type::Record(record), true) = (variable.ty, self.program.has_defaults(variable.ty)) else { return Ok(()) };
         if variable
             .variable()
             .is_some_and(|id| self.procedure.variables[id].shape.rank() > 0 || self.procedure.variables[id].optional)

@@ -239,7 +239,8 @@ impl Lowerer<'_, '_> {
             _ if self.is_host_structure(base) => return self.capture(expr).map(|variable| self.variable(variable)),
             _ => {}
         }
-        let member = ir::Expr::new(Ir::Member(Box::new(self.value(base)?), position), expr.ty);
+        // Not `value`: in a loop over elements that would give a copy of a scalar object.
+        let member = ir::Expr::new(Ir::Member(Box::new(self.designator(base)?), position), expr.ty);
         if self.program[id].is_dynamic() {
             if !self.program[id].space.is_reachable() && !self.program[id].has(Flags::POINTER) {
                 let message =

@@ -91,9 +91,13 @@ impl Lowerer<'_, '_> {
     fn inquiry(&mut self, intrinsic: &Intrinsic, args: &[Option<Expr>], call: &Expr) -> Result<ir::Expr> {
         let (name, subject) = (intrinsic.name, args[0].as_ref().unwrap_or(call));
         match (name, &subject.kind) {
-            ("present", &ExprKind::Variable(id))
-                if self.captures.is_none() && self.program[id].has(Flags::OPTIONAL) =>
+            // The host can answer these before it launches the loop.
+            ("present" | "allocated" | "associated", _)
+                if self.captures.is_some() && subject.subscripts().next().is_none() =>
             {
+                return self.capture(call).map(|id| self.variable(id));
+            }
+            ("present", &ExprKind::Variable(id)) if self.program[id].has(Flags::OPTIONAL) => {
                 return Ok(ir::Expr::new(Ir::Present(self.declare(id)?), Type::LOGICAL));
             }
             ("allocated" | "associated", ExprKind::Variable(_)) if args.iter().flatten().count() == 1 => {

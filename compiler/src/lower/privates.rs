@@ -87,6 +87,13 @@ impl Lowerer<'_, '_> {
         };
         flow.block(&self.procedure.body, false);
         let name = self.text(first_use);
+        if let (Some(span), Type::Record(_)) = (flow.carried, self.procedure.variables[id].ty) {
+            return Err(Problem::unsupported(
+                span,
+                format!("updating a component of the host's `{name}` in a kernel loop"),
+            )
+            .hint("reduce into a scalar, and assign it to the component afterwards"));
+        }
         if let Some(span) = flow.carried {
             return Err(Problem::device(
                 span,

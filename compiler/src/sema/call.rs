@@ -97,8 +97,8 @@ impl Program<'_> {
     ) -> Result<Expr> {
         let actuals = self.actuals(scope, args)?;
         let symbol = self.lookup(scope, &name.name);
-        let intrinsic =
-            intrinsics::find(&name.name).filter(|intrinsic| !intrinsic.device_only || self[scope].on_device);
+        let intrinsic = intrinsics::find(if name.name == "atan" && args.len() == 2 { "atan2" } else { &name.name })
+            .filter(|intrinsic| !intrinsic.device_only || self[scope].on_device);
         let mut class = symbol.map(|symbol| self[symbol].class.clone());
         if let Some(specifics) = self.generic(scope, &name.name) {
             if let Some(call) = self.choose(scope, self.specifics(&specifics), Via::Generic, name.span, &actuals, span)

@@ -92,7 +92,10 @@ impl Program<'_> {
                 Expr::new(ExprKind::Array(items), ty, Some(1), span)
             }
             Syntax::ImpliedDo(items, counter) => {
-                let variable = self.resolve(scope, &counter.variable)?;
+                let speculating = std::mem::replace(&mut self.speculating, false);
+                let variable = self.resolve(scope, &counter.variable);
+                self.speculating = speculating;
+                let variable = variable?;
                 let (items, bounds) = (self.exprs(scope, items)?, self.exprs(scope, counter.bounds())?);
                 let ty = common_type(&items);
                 Expr::new(ExprKind::ImpliedDo(items, variable, bounds), ty, Some(1), span)
@@ -283,8 +286,9 @@ impl Program<'_> {
         }
         let operands: Vec<_> = actuals.into_iter().map(|actual| actual.value).collect();
         let unsure = |operand: &Expr| matches!(operand.ty, Type::Unknown | Type::Record(_));
-        if !self[scope].on_device
-            && (operands.iter().any(unsure) || self[scope].open || self.generic(scope, &name).is_some())
+        if operands.iter().any(|operand| operand.ty == Type::Unknown)
+            || !self[scope].on_device
+                && (operands.iter().any(unsure) || self[scope].open || self.generic(scope, &name).is_some())
         {
             return Ok(Expr::opaque(operands, span));
         }

@@ -169,7 +169,13 @@ const DEVICE: &[Row] = &[
     ("atomicadd atomicsub atomicmax atomicmin atomicexch", "mem:ir value:ir", Scalar, First),
     ("atomicand atomicor atomicxor atomicinc atomicdec", "mem:i value:i", Scalar, First),
     ("atomiccas", "mem:ir compare:ir value:ir", Scalar, First),
-    ("rsqrt sinpi cospi", "x:r", Elemental, First),
+    // These may be less exact than their plain namesakes, and need not be.
+    (
+        "rsqrt sinpi cospi __expf=exp __logf=log __log10f=log10 __sinf=sin __cosf=cos __tanf=tan",
+        "x:r",
+        Elemental,
+        First,
+    ),
     ("__popc=popcnt __popcll=popcnt __clz=leadz __clzll=leadz __ffs __ffsll=__ffs", "i:i", Elemental, INTEGER),
 ];
 

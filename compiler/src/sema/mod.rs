@@ -299,6 +299,13 @@ impl<'a> Program<'a> {
         unit.is_some_and(|unit| matches!(unit.header.kind, ast::UnitKind::Module | ast::UnitKind::Submodule))
     }
 
+    /// Whether a type has components with default values.
+    pub fn has_defaults(&self, ty: Type) -> bool {
+        let Type::Record(record) = ty else { return false };
+        let mut components = self[record].components.iter().map(|&id| &self[id]).filter(|it| !it.is_dynamic());
+        components.any(|component| component.init.is_some() || (component.ty != ty && self.has_defaults(component.ty)))
+    }
+
     /// The type as a user would write it.
     pub fn type_name(&self, ty: Type) -> String {
         match ty {

@@ -77,6 +77,12 @@ impl<'a> Program<'a> {
         }
         if let Some(described) = described {
             self[scope].names = self[described].names.clone();
+            if self[described].on_device {
+                self.problems.push(
+                    Problem::unsupported(header.name.span, "device code under `module procedure`")
+                        .hint("repeat its heading and its declarations here"),
+                );
+            }
         }
         if matches!(header.kind, UnitKind::Subroutine | UnitKind::Function) {
             let id = ProcedureId(self.procedures.len() as u32);
@@ -103,6 +109,10 @@ impl<'a> Program<'a> {
             let inner = self.open_unit(child, Some(scope), false);
             if let Some(procedure) = self[inner].procedure {
                 self.add_symbol(scope, &child.header.name, Class::Procedure(procedure));
+                // Its interface is in the module above.
+                if unit.header.kind == UnitKind::Submodule && child.header.target != Target::Host {
+                    self.externals.entry(child.header.name.name.clone()).or_insert(procedure);
+                }
             }
         }
         self.declare_all(scope, &unit.body);
@@ -148,6 +158,9 @@ impl<'a> Program<'a> {
             if self.import(scope, module, &local.name, &remote.name) || remote.name.contains('(') {
                 continue;
             }
+            if self[module].builtin && local.name == remote.name && self.is_device_name(&remote.name) {
+                continue;
+            }
             self.add_symbol(scope, local, Class::Opaque);
             let spelling = self.cooked.text(remote.span);
             if self[module].builtin && name.name.starts_with("cuda") {
@@ -157,6 +170,16 @@ impl<'a> Program<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Whether device code sees this name without any `use`.
+    pub fn is_device_name(&self, name: &str) -> bool {
+        intrinsics::find(name).is_some_and(|intrinsic| intrinsic.device_only)
+            || (name != "dim3" && self.builtin_symbol("cudadevice", name).is_some())
+    }
+
+    pub fn module(&self, name: &str) -> Option<ScopeId> {
+        self.modules.get(name).copied()
     }
 
     /// Returns whether the module has such a public name.

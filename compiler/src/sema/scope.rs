@@ -78,7 +78,7 @@ impl<'a> Program<'a> {
     }
 
     /// The specific procedures behind a generic name; `None` if the name is not generic here.
-    pub(super) fn generic(&self, scope: ScopeId, name: &str) -> Option<Vec<SymbolId>> {
+    pub fn generic(&self, scope: ScopeId, name: &str) -> Option<Vec<SymbolId>> {
         let mut found: Option<Vec<SymbolId>> = None;
         for scope in self.enclosing(scope) {
             match self[scope].generics.get(name) {

@@ -530,6 +530,8 @@ pub struct Header {
     pub launch_bounds: Vec<Expr>,
     pub cluster_dims: Option<Span>,
     pub elemental: bool,
+    /// It has the prefix `module`: a submodule defines what a module describes.
+    pub separate: bool,
     pub result_type: Option<TypeSpec>,
     pub dummies: Vec<Ident>,
     pub result: Option<Ident>,

@@ -7,6 +7,7 @@ use std::ffi::c_void;
 use cufo_compiler::{Code, Diagnostic};
 
 use crate::data::Argument;
+use crate::memory::Life;
 use crate::state::runtime;
 
 super::list!(cufo_place_next, cufo_placed, __wrap_malloc, __wrap_realloc, __wrap_free);
@@ -15,6 +16,7 @@ super::list!(cufo_place_next, cufo_placed, __wrap_malloc, __wrap_realloc, __wrap
 const DEVICE: i32 = 1;
 const STATIC: i32 = 2;
 const MANAGED: i32 = 4;
+const STAGED: i32 = 8;
 
 #[derive(Clone, Copy)]
 struct Request {
@@ -28,8 +30,8 @@ struct Request {
 thread_local! {
     /// Where this thread's next allocation goes, if not to the heap.
     static NEXT: Cell<Option<Request>> = const { Cell::new(None) };
-    /// The site of the request that was served last, and its address.
-    static SERVED: Cell<Option<(usize, usize)>> = const { Cell::new(None) };
+    /// The request that was served last, and its address.
+    static SERVED: Cell<Option<(Request, usize)>> = const { Cell::new(None) };
 }
 
 extern "C" fn cufo_place_next(site: i32, place: i32, global: i32, checked: i32) {
@@ -41,9 +43,12 @@ extern "C" fn cufo_placed(data: Argument) {
     let (unserved, served, address) = (NEXT.take(), SERVED.take(), data.data().address);
     // With `stat=`, an object that is already allocated is left as it is.
     let misplaced = unserved.filter(|request| !request.checked).map(|request| request.site);
-    if let Some(site) = misplaced.or(served.filter(|&(_, given)| given != address).map(|(site, _)| site)) {
+    if let Some(site) = misplaced.or(served.filter(|&(_, given)| given != address).map(|(request, _)| request.site)) {
         runtime()
             .fail(site, "this object could not be placed in device memory, because its subscripts allocate memory too");
+    }
+    if let Some((request, _)) = served.filter(|(request, _)| request.place > STAGED && address != 0) {
+        runtime().check(request.site, "giving device data its default values", runtime().send_staged(address));
     }
 }
 
@@ -53,15 +58,20 @@ extern "C" fn __wrap_malloc(bytes: usize) -> *mut c_void {
     let runtime = runtime();
     let allocated = match request.place {
         DEVICE => runtime.allocate(bytes),
-        STATIC => runtime.allocate_static(bytes, request.global),
+        STATIC => runtime.allocate_indirect(bytes, Life::Static(request.global), false),
+        place if place == STATIC + STAGED => runtime.allocate_indirect(bytes, Life::Static(request.global), true),
+        place if place == DEVICE + STAGED => runtime.allocate_indirect(bytes, Life::Allocated, true),
         MANAGED => runtime.allocate_managed(bytes, request.global),
         _ => runtime.allocate_pinned(bytes),
     };
     let address = match allocated {
-        Err(error) if request.checked && !error.is_kernel_fault() => 0,
+        Err(error) if request.checked && !error.is_kernel_fault() => {
+            runtime.status(Err(error));
+            0
+        }
         _ => runtime.check(request.site, &format!("allocating {bytes} bytes"), allocated),
     };
-    SERVED.set(Some((request.site, address)));
+    SERVED.set(Some((request, address)));
     address as _
 }
 

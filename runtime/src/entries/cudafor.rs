@@ -11,6 +11,7 @@ super::list!(
     cudasetdevice,
     cudadevicesynchronize,
     cudathreadsynchronize,
+    cudadevicereset,
     cudaruntimegetversion,
     cudadrivergetversion,
     cufo_device_name,
@@ -125,6 +126,10 @@ extern "C" fn cudasetdevice(device: i32) -> i32 {
 
 extern "C" fn cudadevicesynchronize() -> i32 {
     api(|runtime| runtime.device().synchronize())
+}
+
+extern "C" fn cudadevicereset() -> i32 {
+    cudadevicesynchronize()
 }
 
 extern "C" fn cudathreadsynchronize() -> i32 {

@@ -7,6 +7,7 @@ use cufo_proto::{
     Needs, list_targets,
     v1::{Action, ArtifactKind, Capabilities, DeviceKind, JobSpec, Toolkit},
 };
+use cufo_runtime::Managed;
 
 use crate::toolchain::{Nvrtc, Toolchain};
 
@@ -21,6 +22,7 @@ pub struct Plan {
     pub main_target: u32,
     /// For a run on a GPU: whether it loads the main target's cubin or its PTX.
     pub image: Option<ArtifactKind>,
+    pub managed: Managed,
 }
 
 impl Plan {
@@ -28,14 +30,18 @@ impl Plan {
     pub fn make(spec: &JobSpec, options: &Options, toolchain: &Toolchain) -> Result<(Self, Vec<Diagnostic>), String> {
         let offers = toolchain.capabilities();
         let (needs, warnings) = needs_with_flags(spec, options, &offers);
+        let managed = toolchain.gpus.as_ref().map_or(Managed::Pinned, |gpus| gpus.managed);
         let Some(toolkit) = needs.choose_toolkit([&offers])? else {
-            return Ok((Self { nvrtc: None, targets: Vec::new(), main_target: DEFAULT_TARGET, image: None }, warnings));
+            return Ok((
+                Self { nvrtc: None, targets: Vec::new(), main_target: DEFAULT_TARGET, image: None, managed },
+                warnings,
+            ));
         };
         let (targets, main_target) = choose_targets(spec.device(), needs.targets, toolkit);
         let nvrtc = toolchain.toolkits.iter().find(|nvrtc| nvrtc.version.to_string() == toolkit.version).cloned();
         let gpus = toolchain.gpus.as_ref().ok().filter(|_| spec.device() == DeviceKind::Gpu);
         let image = gpus.zip(nvrtc.as_ref()).and_then(|(gpus, nvrtc)| gpus.image(nvrtc.version, main_target));
-        Ok((Self { nvrtc, targets, main_target, image }, warnings))
+        Ok((Self { nvrtc, targets, main_target, image, managed }, warnings))
     }
 }
 

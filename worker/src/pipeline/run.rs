@@ -100,7 +100,7 @@ impl Run<'_> {
         let mut environment = run.environment.into_iter().collect_vec();
         let device = if let Some(kind) = self.plan.image {
             environment.extend(gpu_variables(spec.device_count()));
-            DeviceSpec::Gpu { image: inside(image_name(kind)) }
+            DeviceSpec::Gpu { image: inside(image_name(kind)), managed: self.plan.managed }
         } else {
             let (count, sm) = (spec.device_count(), self.plan.main_target);
             DeviceSpec::Cpu { library: inside(EMULATOR), count, sm, memory_bytes: CPU_DEVICE_MEMORY_BYTES }

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use cufo_proto::v1::ArtifactKind;
-use cufo_runtime::report::DeviceInfo;
+use cufo_runtime::{Managed, report::DeviceInfo};
 use libloading::Library;
 
 use super::Version;
@@ -13,6 +13,7 @@ pub struct Gpus {
     pub devices: Vec<DeviceInfo>,
     /// The newest CUDA that the driver knows.
     pub driver: Version,
+    pub managed: Managed,
 }
 
 impl Gpus {
@@ -21,7 +22,13 @@ impl Gpus {
         if devices.is_empty() {
             return Err("NVIDIA's driver shows no GPU".into());
         }
-        Ok(Self { devices, driver: driver_version().ok_or("NVIDIA's driver does not tell its version")? })
+        // A misspelt value must not mean the kind of memory that the host forbids.
+        let managed = match std::env::var_os("CUFO_MANAGED") {
+            None => Managed::Migrating,
+            Some(value) if value == "pinned" => Managed::Pinned,
+            Some(value) => return Err(format!("CUFO_MANAGED is {value:?}, but can only be `pinned`")),
+        };
+        Ok(Self { devices, managed, driver: driver_version().ok_or("NVIDIA's driver does not tell its version")? })
     }
 
     /// The form in which every one of the GPUs can run what this toolkit builds for this target, if any.
@@ -61,7 +68,11 @@ mod tests {
 
     fn image(sms: &[u32], (major, minor): (u32, u32), target: u32) -> Option<ArtifactKind> {
         let device = |&sm| DeviceInfo { name: String::new(), sm, memory_bytes: 0, emulated: false };
-        let gpus = Gpus { devices: sms.iter().map(device).collect(), driver: Version { major: 12, minor: 6 } };
+        let gpus = Gpus {
+            devices: sms.iter().map(device).collect(),
+            managed: Managed::Pinned,
+            driver: Version { major: 12, minor: 6 },
+        };
         gpus.image(Version { major, minor }, target)
     }
 

@@ -33,6 +33,7 @@ impl Header {
             launch_bounds: Vec::new(),
             cluster_dims: None,
             elemental: false,
+            separate: false,
             result_type: None,
             dummies: Vec::new(),
             result: None,
@@ -278,7 +279,9 @@ impl Parser<'_> {
             header.cluster_dims = Some(self.since(start));
         } else if self.eat("elemental") {
             header.elemental = true;
-        } else if !["pure", "impure", "recursive", "non_recursive", "module"].iter().any(|word| self.eat(word)) {
+        } else if self.eat("module") {
+            header.separate = true;
+        } else if !["pure", "impure", "recursive", "non_recursive"].iter().any(|word| self.eat(word)) {
             let Some(ty) = self.type_spec()? else { return Ok(false) };
             header.result_type = Some(ty);
         }
