@@ -1,8 +1,9 @@
-//! Random code must give the same results in a kernel as under gfortran.
+//! What generated kernels compute, and in which form.
 
 #[path = "../support/mod.rs"]
 mod support;
 
+mod forms;
 mod random;
 
 use std::{env, fs};

@@ -208,9 +208,6 @@ impl Lowerer<'_, '_> {
         self.pending.pop();
         let shape = shape?;
         let bytes = shape.length().map(|length| length.saturating_mul(self.device.module.layout(ty).0));
-        let too_large = |most: usize, what| {
-            Err(Problem::device(span, format!("`{name}` is larger than the {} KiB that {what} can have", most >> 10)))
-        };
         let storage = match (symbol.space, bytes) {
             _ if is_dummy && symbol.has(Flags::VALUE) && shape.rank() > 0 => {
                 return unsupported("an array passed by value");
@@ -219,12 +216,20 @@ impl Lowerer<'_, '_> {
             _ if is_dummy || (symbol.has(Flags::RESULT) && shape.rank() > 0) => Storage::Reference,
             _ if symbol.is_dynamic() => Storage::Heap,
             _ if shape.has_strides() => return Err(Problem::typing(span, format!("`{name}` needs explicit bounds"))),
-            (Space::Shared, Some(bytes)) if bytes > MOST_SHARED_BYTES => {
-                return too_large(MOST_SHARED_BYTES, "a static shared array");
+            (Space::Shared, Some(bytes)) if bytes.saturating_add(self.static_shared_bytes()) > MOST_SHARED_BYTES => {
+                let message = format!(
+                    "with `{name}`, the static shared data is larger than the {} KiB that a block can have",
+                    MOST_SHARED_BYTES >> 10
+                );
+                return Err(Problem::device(span, message));
             }
             (Space::Shared, Some(_)) => Storage::Shared,
             (Space::Shared, None) if self.procedure.is_kernel || symbol.is_assumed_size() => Storage::DynamicShared,
-            (_, Some(bytes)) if bytes > MOST_LOCAL_BYTES => return too_large(MOST_LOCAL_BYTES, "one thread"),
+            (_, Some(bytes)) if bytes > MOST_LOCAL_BYTES => {
+                let message =
+                    format!("`{name}` is larger than the {} KiB that one thread can have", MOST_LOCAL_BYTES >> 10);
+                return Err(Problem::device(span, message));
+            }
             (_, Some(_)) => Storage::Local,
             (Space::Shared, None) => return unsupported("an automatic shared array outside a kernel"),
             (_, None) if symbol.is_assumed_size() => {
@@ -264,6 +269,11 @@ impl Lowerer<'_, '_> {
             self.initialise(self.variable(variable), span)?;
         }
         Ok(variable)
+    }
+
+    fn static_shared_bytes(&self) -> usize {
+        let shared = self.procedure.variables.iter().filter(|variable| variable.storage == Storage::Shared);
+        shared.map(|variable| variable.shape.length().unwrap_or(0) * self.device.module.layout(variable.ty).0).sum()
     }
 
     /// Whether a type has allocatable or pointer components, at any depth.

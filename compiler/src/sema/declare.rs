@@ -371,7 +371,7 @@ impl<'a> Program<'a> {
             BaseType::Any => Type::Unknown,
             BaseType::Derived { name, .. } => match self.lookup(scope, &name.name).map(|symbol| &self[symbol].class) {
                 Some(&Class::Record(record)) => Type::Record(record),
-                None if self[scope].on_device || self.is_missing_api(scope, &name.name) => {
+                None if (self[scope].on_device && !self[scope].open) || self.is_missing_api(scope, &name.name) => {
                     return Err(self.undeclared(scope, name));
                 }
                 // It may be defined further down, as the target of a pointer.

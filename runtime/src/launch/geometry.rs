@@ -114,3 +114,39 @@ pub fn has_small_counters(geometry: Geometry, loops: &[Trips]) -> bool {
             <= i32::MAX.into()
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn what_is_left_to_us_is_always_within_the_limits(
+            exponents in prop::collection::vec((0..40_u32, 0..3_i64), 1..5),
+            first_size in prop::option::of(1..=1024_i64),
+            most_blocks in prop_oneof![Just(u32::MAX), 1..2000_u32],
+        ) {
+            let loops: Vec<_> = exponents.iter().map(|&(power, more)| Trips::new(1, (1 << power) + more, 1).unwrap()).collect();
+            let block = block([first_size, None, None], &loops).unwrap();
+            let grid = grid([None; 3], block, &loops, most_blocks).unwrap();
+            prop_assert!(most_blocks == u32::MAX || grid.iter().product::<u32>() <= most_blocks);
+            // No block is without work.
+            for axis in 0..3 {
+                prop_assert!(i64::from(grid[axis] - 1) * i64::from(block[axis]) < trips_along(&loops, axis));
+            }
+        }
+    }
+
+    #[test]
+    fn counters_are_small_only_if_a_stride_past_the_end_still_fits() {
+        let geometry = Geometry { grid: [1000, 1, 1], block: [1000, 1, 1], shared_bytes: 0 };
+        let small = |last, step| has_small_counters(geometry, &[Trips::new(1, last, step).unwrap()]);
+        let most = i64::from(i32::MAX);
+        assert_eq!([small(most - 1_000_000, 1), small(most - 999_999, 1), small(2 * most, 1000)], [true, false, false]);
+    }
+}

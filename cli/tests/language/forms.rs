@@ -1,0 +1,81 @@
+//! Which form of a kernel a launch takes, and what the tuned one costs in registers.
+
+use crate::support::User;
+
+#[test]
+fn only_launches_that_break_the_tuned_forms_promises_take_the_general_one() {
+    let launches = [
+        ("a(:,1), b", false),
+        ("a(:,1), a(:,2)", false),
+        ("a(:,1), a(3:3,1:1)", true),
+        ("b, a(2,:)", false),
+        ("a(2,:), b", true),
+        ("b(4:1:-1), a", true),
+        ("b, b", true),
+        ("b(3:), b(1)", true),
+        ("b(:2), b(3)", false),
+        ("huge_one(:4), b", false),
+        ("huge_one, b", true),
+    ];
+    let calls = launches.map(|(arguments, _)| format!("call add<<<1, 1>>>({arguments})")).join("\n");
+    let program = format!(
+        "module m
+         contains
+           attributes(global) subroutine add(to, from)
+             integer(1) :: to(:), from(*)
+             to(size(to, kind=8)) = from(1)
+           end subroutine
+         end module
+         use m
+         integer(1), device :: a(4,4), b(4)
+         integer(1), device, allocatable :: huge_one(:)
+         integer(1) :: last
+         allocate(huge_one(3000000000_8))
+         {calls}
+         b = 42
+         call add<<<1, 1>>>(huge_one, b)
+         last = huge_one(3000000000_8)
+         print '(i0)', last
+         end"
+    );
+    let user = User::alone();
+    user.write("forms.cuf", program).cufo("run --report r.json forms.cuf").exits(0).prints("42\n");
+    let report = user.json("r.json");
+    let general = report["timings"]["launchSites"].as_array().unwrap().iter().map(|site| site["generalLaunches"] == 1);
+    assert_eq!(launches.iter().map(|&(arguments, _)| arguments).zip(general).collect::<Vec<_>>(), launches);
+}
+
+/// Hand-written CUDA C with `__restrict__` needs 12 registers for this loop on sm_90.
+#[test]
+fn an_accumulating_loop_takes_no_more_registers_than_cuda_c() {
+    let kernel = |name: &str, arrays: &str, declaration: &str| {
+        format!(
+            "attributes(global) subroutine {name}({arrays} count)
+               {declaration}
+               integer, value :: count
+               at = threadIdx%x + blockDim%x * (blockIdx%x - 1)
+               if (at > count) return
+               do pass = 1, 20
+                 total(at) = total(at) + left(at) + right(at)
+               end do
+             end subroutine\n"
+        )
+    };
+    let module = format!(
+        "module m
+           implicit integer (a-z)
+           integer, device, allocatable :: total(:), left(:), right(:)
+         contains
+           {}{}{}
+         end module",
+        kernel("assumed_shape", "total, left, right,", "integer :: total(:), left(:), right(:)"),
+        kernel("explicit_shape", "total, left, right,", "integer :: total(count), left(count), right(count)"),
+        kernel("module_arrays", "", ""),
+    );
+    let user = User::alone();
+    user.write("m.cuf", module).cufo("build --sm 90 --toolkit 13.0 --report r.json m.cuf").exits(0);
+    let report = user.json("r.json");
+    let registers: Vec<_> =
+        report["kernels"].as_array().unwrap().iter().map(|it| it["registers"].as_u64().unwrap()).collect();
+    assert!(registers.len() == 3 && registers.iter().all(|&count| count <= 12), "{registers:?}");
+}
