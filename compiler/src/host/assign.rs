@@ -25,7 +25,8 @@ impl Rewriter<'_, '_> {
         if copied(value)
             || (inside
                 && self.holds_device_data(value.ty, &mut Vec::new())
-                && value.any(&|part| copied(part) || self.is_device(part)))
+                && value
+                    .any(&|part| copied(part) || self.is_device(part) || (part.rank > Some(0) && part.ty != value.ty)))
         {
             return Err(Problem::unsupported(
                 value.span,
@@ -54,7 +55,7 @@ impl Rewriter<'_, '_> {
         let reshaped = allocatable && (target.is_scalar() || value.rank == target.rank);
         let from_device = self.is_device(value);
         // Allocating the target anew must not free what the value is made of, as it would in `a = a(2:)`.
-        let needs_target = reshaped && value.any(&|part| part.root().is_some() && part.root() == target.root());
+        let needs_target = reshaped && self.depends_on(value, target);
         let has_strides = !matches!(target.kind, ExprKind::Part(..)) && !target.has_vector_subscript();
         let direct = from_device && value.ty == target.ty && has_strides && !needs_target;
         // gfortran would allocate a managed array anew in host memory.
@@ -64,15 +65,12 @@ impl Rewriter<'_, '_> {
         }
         if target.root().is_some() { self.designator(target) } else { self.host_only(target, "this assignment") }?;
         // The array whose bounds the target takes, as long as it is still written as itself.
-        let mut model = None;
-        if from_device {
-            self.designator(value)?;
-            model = (!needs_target).then(|| self.render(value.span));
-        }
+        let written = from_device.then(|| self.designator(value).map(|()| self.render(value.span))).transpose()?;
+        let model = written.clone().filter(|_| !needs_target);
         if !direct {
             let read = self.evaluate(value)?;
             self.check_reads(&read, to_device && !from_device)?;
-            if !(to_device || managed || (reshaped && model.is_some())) {
+            if !(to_device || managed || (reshaped && from_device)) {
                 return Ok(None);
             }
         }
@@ -95,6 +93,13 @@ impl Rewriter<'_, '_> {
                     .get_or_insert_default()
                     .declarations
                     .push(format!("{ty}, allocatable :: cufo_value{shape}"));
+                // A copy from the device has lost its bounds, but keeps those that it is assigned within.
+                statements.extend(written.filter(|_| !target.is_scalar()).map(|written| {
+                    format!(
+                        "allocate(cufo_value({}))",
+                        bounds_of(&written, target.rank.unwrap_or(0)).iter().map(|pair| pair.join(":")).join(", ")
+                    )
+                }));
                 statements.push(format!("cufo_value = {}", self.render(value.span)));
                 from = Some("cufo_value".to_owned());
             } else if model.is_none() && (needs_target || value.any(&|part| matches!(part.kind, ExprKind::Call(_)))) {
@@ -121,6 +126,29 @@ impl Rewriter<'_, '_> {
             format!("{to}{section} = {from}")
         });
         Ok(Some(statements))
+    }
+
+    /// Whether freeing the allocatable `target` might take away data that `value` needs.
+    fn depends_on(&self, value: &Expr, target: &Expr) -> bool {
+        let has =
+            |designator: &Expr, flags| designator.chain().filter_map(Expr::whole).any(|id| self.program[id].has(flags));
+        let is_associate = |designator: &Expr| {
+            designator.root().is_some_and(|id| matches!(self.program[id].class, Class::Associate(_)))
+        };
+        let aliased = |part: &Expr| {
+            is_associate(part)
+                || is_associate(target)
+                || (has(part, Flags::POINTER) && has(target, Flags::TARGET | Flags::POINTER))
+        };
+        let shares = |part: &Expr| {
+            part.root().is_some()
+                && (part.root() == target.root() || (aliased(part) && self.is_device(part) == self.is_device(target)))
+        };
+        // A whole allocatable is either the target itself, which then keeps its shape, or apart from it.
+        match value.whole().is_some_and(|id| self.program[id].has(Flags::ALLOCATABLE)) {
+            true => value.subscripts().any(|subscript| subscript.any(&shares)),
+            false => value.any(&shares),
+        }
     }
 
     /// Whether the elements of a host array may be parts of larger ones, as after `p => points%x`.

@@ -70,10 +70,6 @@ impl Expr {
         found
     }
 
-    pub fn mentions(&self, variable: VarId) -> bool {
-        self.any(|expr| expr.variable() == Some(variable))
-    }
-
     /// This expression with each `Position` replaced by the expression at its index.
     #[must_use]
     pub fn at(&self, positions: &[Self]) -> Self {

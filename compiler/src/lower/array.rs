@@ -344,7 +344,7 @@ impl Lowerer<'_, '_> {
                 "a vector subscript that its own assignment changes, in device code,",
             ));
         }
-        let extents = self.extents(target)?;
+        let extents = self.elements(|lowerer| lowerer.extents(target))?;
         let mut element = self.elements(|lowerer| lowerer.value_as(value, ty))?;
         let span = self.span;
         let masked = |at: &[ir::Expr], kind| match mask {
@@ -388,6 +388,8 @@ impl Lowerer<'_, '_> {
             _ if value.is_scalar() => false,
             ExprKind::Array(_) => false,
             ExprKind::Call(call) if call.procedure.is_some_and(|id| !self.program[id].unit.header.elemental) => false,
+            // An elemental function may read a module's array behind our back.
+            ExprKind::Call(_) if self.owner(target).is_some_and(|owner| self.program.is_in_module(owner)) => true,
             _ if value.root().is_some() => {
                 (shares(value) && !self.in_step(target, value))
                     || value.subscripts().any(|index| !index.is_scalar() && index.any(&shares))

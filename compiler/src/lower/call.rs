@@ -78,6 +78,9 @@ impl Lowerer<'_, '_> {
             ));
         }
         let elementwise = self.elementwise && self.program[id].unit.header.elemental;
+        if elementwise {
+            self.check_elemental(id, call)?;
+        }
         let outer = std::mem::replace(&mut self.elementwise, elementwise);
         let mut after = Vec::new();
         let pairs = self.program[id].dummies.clone().into_iter().zip(&call.args).enumerate();
@@ -111,6 +114,34 @@ impl Lowerer<'_, '_> {
         Ok(value)
     }
 
+    /// Refuses the arguments that cannot be taken element by element.
+    fn check_elemental(&self, id: ProcedureId, call: &Call) -> Result<()> {
+        let pairs = self.program[id].dummies.iter().zip(&call.args);
+        let arrays: Vec<_> = pairs
+            .filter_map(|(&dummy, actual)| Some((&self.program[dummy], actual.as_ref().filter(|it| !it.is_scalar())?)))
+            .collect();
+        for &(dummy, actual) in &arrays {
+            if dummy.has(Flags::OPTIONAL) && self.may_be_absent(actual) {
+                return Err(Problem::unsupported(
+                    actual.span,
+                    "an optional array as an optional argument of an elemental procedure, in device code,",
+                ));
+            }
+            let stores = matches!(dummy.intent, Some(Intent::Out | Intent::InOut));
+            if let Some((_, other)) = arrays.iter().find(|(_, other)| stores && self.overtakes(actual, other)) {
+                return Err(Problem::unsupported(
+                    other.span,
+                    "an argument that an elemental call changes while it reads it, in device code,",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn may_be_absent(&self, actual: &Expr) -> bool {
+        matches!(actual.kind, ExprKind::Variable(id) if self.program[id].has(Flags::OPTIONAL))
+    }
+
     fn scalar_argument(&mut self, dummy: SymbolId, actual: &Expr) -> Result<ir::Expr> {
         if matches!(self.program[dummy].intent, Some(Intent::Out | Intent::InOut)) {
             self.check_writable(actual)?;
@@ -121,7 +152,7 @@ impl Lowerer<'_, '_> {
         let constant = value.root().is_some()
             && self.check_writable(actual).is_err()
             && self.program[dummy].intent != Some(Intent::In);
-        let absent = actual.whole().is_some_and(|id| self.program[id].has(Flags::OPTIONAL));
+        let absent = self.may_be_absent(actual);
         Ok(if constant && !absent && !self.program[dummy].has(Flags::VALUE) {
             ir::Expr::new(Ir::Paren(Box::new(value)), ty)
         } else {
@@ -176,7 +207,10 @@ impl Lowerer<'_, '_> {
             && self.check_writable(actual).is_ok()
             && !actual.has_vector_subscript()
         {
-            let (extents, target) = (self.extents(actual)?, self.elements(|lowerer| lowerer.value(actual))?);
+            self.freezing = true;
+            let lowered = self.elements(|lowerer| Ok((lowerer.extents(actual)?, lowerer.value(actual)?)));
+            self.freezing = false;
+            let (extents, target) = lowered?;
             let copy = self.typical_element(array.clone(), extents.len());
             after.extend(self.nest(&extents, |at| vec![StmtKind::Assign(target.at(at), copy.at(at))]));
         }

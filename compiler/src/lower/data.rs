@@ -194,6 +194,8 @@ impl Lowerer<'_, '_> {
                 format!("`{name}` would outlive the call, which a variable in device code cannot"),
             )
             .hint("drop its initial value, `save` or `common`, or make it a parameter or a module's device variable"));
+        } else if symbol.has(Flags::ALLOCATABLE) && symbol.intent == Some(Intent::Out) {
+            return unsupported("an `intent(out)` allocatable");
         } else if symbol.has(Flags::OPTIONAL) && symbol.has(Flags::VALUE) {
             return unsupported("an optional `value` argument");
         } else if !is_dummy && !matches!(symbol.space, Space::Host | Space::Device | Space::Shared) {

@@ -107,7 +107,11 @@ impl Lowerer<'_, '_> {
     pub(super) fn once(&mut self, value: ir::Expr) -> ir::Expr {
         let costly =
             value.any(|part| matches!(part.kind, Ir::Element(..) | Ir::Builtin(..) | Ir::Call(..) | Ir::Block(..)));
-        if costly && self.elementwise { self.temporary("scalar", value) } else { value }
+        if (costly || (self.freezing && value.integer().is_none())) && self.elementwise {
+            self.temporary("scalar", value)
+        } else {
+            value
+        }
     }
 
     fn literal(&mut self, expr: &Expr) -> Result<ir::Expr> {
@@ -260,10 +264,24 @@ impl Lowerer<'_, '_> {
     /// Whether a loop nest must take the components of this object one by one, since it cannot be copied whole.
     fn is_host_structure(&mut self, object: &Expr) -> bool {
         let on_host = self.captures.is_some() && object.is_scalar() && self.program.space(object) == ast::Space::Host;
-        // The host evaluates the subscripts, so nothing in the nest may change them.
-        let steady = object
-            .subscripts()
-            .all(|subscript| !subscript.any(&|part| part.whole().is_some_and(|id| self.varying.contains(&id))));
+        // The host evaluates the subscripts, so they must mean the same there.
+        let mut used = Vec::new();
+        let mut pending: Vec<_> = object.subscripts().collect();
+        let mut steady = true;
+        while let Some(part) = pending.pop() {
+            if let ExprKind::Variable(id) = part.kind {
+                let is_ours = |meaning: &ir::Expr| {
+                    meaning.variable().is_none_or(|id| self.procedure.variables[id].storage == ir::Storage::Local)
+                };
+                let inside = self.program.enclosing(self.program[id].scope).any(|scope| scope == self.home);
+                steady &=
+                    !inside && !self.program.space(part).is_device() && !self.meanings.get(&id).is_some_and(is_ours);
+                used.push((id, part.span));
+            }
+            steady &= !matches!(part.kind, ExprKind::Call(_));
+            pending.extend(part.operands());
+        }
+        self.host_subscripts.extend(used.into_iter().filter(|_| on_host && steady));
         let polymorphic = object.whole().is_some_and(|id| self.program[id].has(Flags::POLYMORPHIC));
         let indexed = object.chain().any(|part| matches!(part.kind, ExprKind::Index(..)));
         on_host

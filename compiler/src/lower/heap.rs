@@ -80,18 +80,24 @@ impl Lowerer<'_, '_> {
         Ok(())
     }
 
-    /// Before `target = value`: gives a local allocatable the value's shape.
+    /// Before `target = value`: gives an allocatable the value's shape, or ends the kernel if it cannot.
     pub(super) fn reallocate(&mut self, target: &Expr, value: &Expr) -> Result<()> {
-        let Some(array) = self.own_allocatable(target)?.filter(|_| !value.is_scalar()) else { return Ok(()) };
-        let extents = self.extents(value)?;
-        let absent = array.variable().map(|id| ir::Expr::new(ir::ExprKind::Present(id), Type::LOGICAL).not());
+        if value.is_scalar()
+            || value.rank != target.rank
+            || !target.whole().is_some_and(|id| self.program[id].has(Flags::ALLOCATABLE))
+        {
+            return Ok(());
+        }
+        let (array, is_own, extents) =
+            (self.whole(target)?, self.own_allocatable(target)?.is_some(), self.extents(value)?);
+        let absent = ir::Expr::builtin("exists", vec![array.clone()], Type::LOGICAL).not();
         let differences = extents.iter().enumerate().map(|(dim, extent)| {
             ir::Expr::arithmetic(BinaryOp::Ne, array.clone().bound(Bound::Extent, dim), extent.clone())
         });
-        let condition = absent.into_iter().chain(differences).reduce(|a, b| ir::Reduction::Or.apply(a, b));
-        let actions = if value.any(&|part| self.may_share(target, part)) {
-            // The old elements are still needed, so only the same shape can be served.
-            let text = "cufo: an allocatable cannot take a new shape from an expression that uses it, in device code";
+        let condition = differences.fold(absent, |a, b| ir::Reduction::Or.apply(a, b));
+        let actions = if !is_own || value.any(&|part| self.may_share(target, part)) {
+            let text =
+                "cufo: device code can give a new shape only to a local allocatable, from a value that does not use it";
             let message = ir::Expr::new(ir::ExprKind::Literal(ir::Value::String(text.into())), Type::Character);
             vec![
                 ir::Expr::builtin("print_line", vec![message], Type::Unknown),
@@ -108,10 +114,7 @@ impl Lowerer<'_, '_> {
         };
         let span = self.span;
         let body = actions.into_iter().map(|action| ir::Stmt { kind: StmtKind::Evaluate(action), span }).collect();
-        self.emit(StmtKind::If(
-            Vec::from_iter(condition.map(|condition| Branch { condition, body, span })),
-            Vec::new(),
-        ));
+        self.emit(StmtKind::If(vec![Branch { condition, body, span }], Vec::new()));
         Ok(())
     }
 }

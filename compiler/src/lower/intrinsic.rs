@@ -15,6 +15,16 @@ impl Lowerer<'_, '_> {
         call: &Expr,
     ) -> Result<ir::Expr> {
         let name = intrinsic.name;
+        let optional = args
+            .iter()
+            .enumerate()
+            .filter(|&(position, _)| intrinsic.parameters.get(position).is_none_or(|it| it.optional));
+        if let Some(arg) = optional.filter_map(|(_, arg)| arg.as_ref()).find(|arg| self.may_be_absent(arg)) {
+            return Err(Problem::unsupported(
+                arg.span,
+                format!("an optional argument passed on to `{name}`, in device code,"),
+            ));
+        }
         match intrinsic.shape {
             Shape::Elemental => self.elemental(intrinsic, args, call),
             Shape::Inquiry | Shape::Bounds => self.inquiry(intrinsic, args, call),

@@ -4,7 +4,7 @@ use super::Lowerer;
 use super::array::index;
 use crate::ir::{self, BinaryOp, ExprKind as Ir, INDEX, StmtKind, Type};
 use crate::problem::{Problem, Result};
-use crate::sema::Expr;
+use crate::sema::{Expr, ExprKind};
 use crate::syntax::ast::{self, Head, Stmt, StmtKind as Syntax};
 
 /// Headings, each with the statements under it.
@@ -50,7 +50,7 @@ impl<'a> Lowerer<'_, 'a> {
         for (position, &(head, body)) in arms.iter().enumerate() {
             let mask = match head {
                 Head::Where(mask) | Head::ElseWhere(Some(mask)) => {
-                    let own = self.mask(mask, &arms[position..])?;
+                    let own = self.mask(mask, pending.as_ref(), &arms[position..])?;
                     let mask = both(pending.as_ref(), own.clone());
                     pending = Some(both(pending.as_ref(), own.not()));
                     Some(mask)
@@ -90,7 +90,7 @@ impl<'a> Lowerer<'_, 'a> {
     }
 
     /// The typical element of a mask, saved first if the assignments under `arms` might change it.
-    fn mask(&mut self, syntax: &ast::Expr, arms: Arms<'_, 'a>) -> Result<ir::Expr> {
+    fn mask(&mut self, syntax: &ast::Expr, pending: Option<&ir::Expr>, arms: Arms<'_, 'a>) -> Result<ir::Expr> {
         let (mask, targets) = (self.analyse(syntax)?, self.targets(arms)?);
         let Some(rank @ 1..) = mask.rank.filter(|_| mask.ty.is_logical()) else {
             return Err(Problem::typing(mask.span, "the mask of a `where` must be a logical array"));
@@ -99,10 +99,17 @@ impl<'a> Lowerer<'_, 'a> {
         let changes = targets.split_last().is_some_and(|(last, earlier)| {
             self.overtakes(last, &mask) || earlier.iter().any(|target| mask.any(&|part| self.may_share(target, part)))
         });
-        match changes {
-            true => self.materialise(&mask).map(|saved| self.typical_element(saved, rank).convert(Type::LOGICAL)),
-            false => self.elements(|lowerer| lowerer.value_as(&mask, Type::LOGICAL)),
+        let element = self.elements(|lowerer| lowerer.value_as(&mask, Type::LOGICAL))?;
+        if !changes {
+            return Ok(element);
         }
+        let extents = self.fixed_extents(&mask)?;
+        let saved = self.new_array("mask", Type::LOGICAL, &extents);
+        let (saved, element) = (self.typical_element(saved, rank), both(pending, element));
+        self.for_each(&extents.into_iter().map(index).collect::<Vec<_>>(), |at| {
+            vec![StmtKind::Assign(saved.at(at), element.at(at))]
+        });
+        Ok(saved)
     }
 
     fn forall(&mut self, header: &ast::Concurrent, body: &'a [Stmt]) -> Result<()> {
@@ -158,6 +165,12 @@ impl<'a> Lowerer<'_, 'a> {
             Some(_) => {
                 (self.may_share(target, expr) && !is_same(expr))
                     || expr.subscripts().any(|it| self.reads_elsewhere(it, target, is_same))
+            }
+            // A function may read a module's array behind our back.
+            None if matches!(expr.kind, ExprKind::Call(_))
+                && target.root().is_some_and(|id| self.program.is_in_module(id)) =>
+            {
+                true
             }
             None => expr.operands().into_iter().any(|operand| self.reads_elsewhere(operand, target, is_same)),
         }

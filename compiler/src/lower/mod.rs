@@ -4,6 +4,7 @@ mod array;
 mod call;
 mod data;
 mod expr;
+mod flow;
 mod heap;
 mod intrinsic;
 mod masked;
@@ -133,8 +134,10 @@ struct Lowerer<'l, 'a> {
     elementwise: bool,
     /// The names whose bounds or definitions are being lowered, to catch one that needs itself.
     pending: Vec<SymbolId>,
-    /// The names that a loop nest may assign to.
-    varying: Vec<SymbolId>,
+    /// The variables in the subscripts of what a loop nest captures, which the host evaluates.
+    host_subscripts: Vec<(SymbolId, Span)>,
+    /// Whether every subscript is to be evaluated at once, because a call may change its variables.
+    freezing: bool,
 }
 
 impl<'l, 'a> Lowerer<'l, 'a> {
@@ -162,7 +165,8 @@ impl<'l, 'a> Lowerer<'l, 'a> {
             labels: Vec::new(),
             elementwise: false,
             pending: Vec::new(),
-            varying: Vec::new(),
+            host_subscripts: Vec::new(),
+            freezing: false,
         }
     }
 

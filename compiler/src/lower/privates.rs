@@ -3,9 +3,11 @@
 //! A scalar that is neither carries a value from one trip to the next. Running its loop in
 //! parallel would give a wrong answer, so it is an error.
 
+use super::flow::Flow;
 use super::{Capture, Lowerer};
 use crate::ir::{self, BinaryOp, Expr, ExprKind, Reduction, Shape, Stmt, StmtKind, Storage, Type, VarId, Variable};
 use crate::problem::{Problem, Result};
+use crate::sema::SymbolId;
 use crate::source::Span;
 use crate::syntax::ast::CufKernel;
 
@@ -30,22 +32,28 @@ impl Lowerer<'_, '_> {
         }
 
         let written = self.device.module.written_by(&self.procedure.body);
+        let changed =
+            |id: &SymbolId| self.meanings.get(id).and_then(Expr::variable).is_some_and(|id| written.contains(&id));
+        if let Some((_, span)) = self.host_subscripts.iter().find(|(id, _)| changed(id)) {
+            return Err(Problem::device(*span, "the loop changes this subscript, but the array lives in host memory")
+                .hint("give the array the `device` attribute"));
+        }
         let mut captures = self.captures.take().unwrap_or_default();
         self.adopt_module_scalars(&written, &mut captures);
         let mut passed = Vec::new();
         for (mut capture, id) in captures {
             let variable = &self.procedure.variables[id];
-            let mut parameter = Some(id);
+            let mut parameter = id;
             if written.contains(&id) && variable.shape.rank() == 0 {
                 let stated = declared.iter().find(|(variable, _)| *variable == id).map(|&(_, reduction)| reduction);
                 if let Some(operation) = stated.or_else(|| reduction_of(&self.procedure.body, id)) {
-                    (parameter, capture.is_reduction) = (Some(self.reduce(id, operation)), true);
-                } else if variable.storage == Storage::Value && self.privatise(id, capture.span)? {
-                    parameter = None;
+                    (parameter, capture.is_reduction) = (self.reduce(id, operation), true);
+                } else if variable.storage == Storage::Value {
+                    self.check_private(id, capture.span)?;
                 }
             }
-            self.procedure.parameters.extend(parameter);
-            passed.extend(parameter.map(|_| capture));
+            self.procedure.parameters.push(parameter);
+            passed.push(capture);
         }
         self.warn_of_shared_updates(&written);
         Ok(passed)
@@ -75,48 +83,40 @@ impl Lowerer<'_, '_> {
         total
     }
 
-    /// Returns whether the variable is always set before it is read, and so needs no value from the host.
-    fn privatise(&mut self, id: VarId, first_use: Span) -> Result<bool> {
-        let mut flow = Flow {
-            module: &self.device.module,
-            variable: id,
-            assigned: false,
-            read: false,
-            carried: None,
-            unsure: None,
+    /// Checks a scalar of which each thread changes its own copy.
+    fn check_private(&mut self, id: VarId, first_use: Span) -> Result<()> {
+        let (module, ty, name) = (&self.device.module, self.procedure.variables[id].ty, self.text(first_use));
+        // The parts of a structure or a complex number may be set one by one.
+        let parts =
+            module.record(ty).map(|record| record.members.len()).or(matches!(ty, Type::Complex(_)).then_some(2));
+        let members = parts.map_or(vec![None], |count| (0..count).map(Some).collect());
+        let flows = members.into_iter().map(|member| Flow::through(module, &self.procedure.body, id, member));
+        let flows: Vec<_> = flows.filter(|flow| flow.assigned).collect();
+        let problem = match (flows.iter().find_map(|flow| flow.carried), flows.iter().find_map(|flow| flow.unsure)) {
+            (Some(span), _) if parts.is_some() => {
+                return Err(Problem::unsupported(
+                    span,
+                    format!("updating a part of the host's `{name}` in a kernel loop"),
+                )
+                .hint("reduce into a scalar, and assign it to the part afterwards"));
+            }
+            (Some(span), _) => {
+                return Err(Problem::device(span, format!("`{name}` carries a value from one trip of the kernel loop to the next"))
+                    .hint("the trips run side by side: set it before it is read, or update it only as a sum, product, max or min"));
+            }
+            (_, Some(span)) => Problem::device(
+                span,
+                format!("`{name}` may be read here before this trip sets it; it does not keep what other trips set"),
+            ),
+            _ if flows.iter().any(|flow| flow.read) => return Ok(()),
+            _ => Problem::device(
+                first_use,
+                format!("each thread has its own `{name}`, so the host will not see this value"),
+            )
+            .hint("use a reduction or a device variable"),
         };
-        flow.block(&self.procedure.body, false);
-        let name = self.text(first_use);
-        if let (Some(span), Type::Record(_)) = (flow.carried, self.procedure.variables[id].ty) {
-            return Err(Problem::unsupported(
-                span,
-                format!("updating a component of the host's `{name}` in a kernel loop"),
-            )
-            .hint("reduce into a scalar, and assign it to the component afterwards"));
-        }
-        if let Some(span) = flow.carried {
-            return Err(Problem::device(
-                span,
-                format!("`{name}` carries a value from one trip of the kernel loop to the next"),
-            )
-            .hint(
-                "the trips run side by side: set it before it is read, or update it only as a sum, product, max or min",
-            ));
-        }
-        if let Some(span) = flow.unsure {
-            let message =
-                format!("`{name}` may be read here before this trip sets it; it does not keep what other trips set");
-            self.program.problems.push(Problem::device(span, message).into_warning());
-            return Ok(false);
-        }
-        if !flow.read {
-            let message = format!("each thread has its own `{name}`, so the host will not see this value");
-            self.program
-                .problems
-                .push(Problem::device(first_use, message).into_warning().hint("use a reduction or a device variable"));
-        }
-        self.procedure.variables[id].storage = Storage::Local;
-        Ok(true)
+        self.program.problems.push(problem.into_warning());
+        Ok(())
     }
 
     /// Warns where every trip updates one and the same place in device memory.
@@ -214,48 +214,4 @@ fn extremum(branch: &ir::Branch, variable: VarId) -> Option<Reduction> {
     let takes_larger = if is(right, left) { greater } else { is(left, right).then_some(!greater)? };
     let fits = target.variable() == Some(variable) && matches!(target.ty, Type::Integer(_) | Type::Real(_));
     fits.then_some(if takes_larger { Reduction::Max } else { Reduction::Min })
-}
-
-/// Follows one variable through one trip.
-struct Flow<'f> {
-    module: &'f ir::Module,
-    variable: VarId,
-    /// Whether anything so far, on any path, has set it.
-    assigned: bool,
-    read: bool,
-    /// A read that nothing in the trip can have come before.
-    carried: Option<Span>,
-    /// A read that some path reaches without setting it.
-    unsure: Option<Span>,
-}
-
-impl Flow<'_> {
-    /// `set` says whether the variable is certainly set before the statements; the result, after them.
-    fn block(&mut self, body: &[Stmt], set: bool) -> bool {
-        body.iter().fold(set, |set, stmt| self.statement(stmt, set))
-    }
-
-    fn statement(&mut self, stmt: &Stmt, mut set: bool) -> bool {
-        let (exprs, bodies) = stmt.parts();
-        let assigns = match &stmt.kind {
-            StmtKind::Assign(target, _) => target.root() == Some(self.variable),
-            StmtKind::Do { variable, .. } => *variable == self.variable,
-            StmtKind::Break | StmtKind::Continue | StmtKind::Goto(_) => return true,
-            _ => false,
-        };
-        let reads = if assigns && bodies.is_empty() { &exprs[..1] } else { &exprs };
-        for expr in reads.iter().filter(|expr| expr.mentions(self.variable)) {
-            // A procedure that writes its argument is taken to define it.
-            let defines = expr.any(|part| self.module.stores(part).contains(&self.variable));
-            (self.read, self.assigned, set) = (true, self.assigned | defines, set | defines);
-            if !set {
-                if self.assigned { &mut self.unsure } else { &mut self.carried }.get_or_insert(stmt.span);
-            }
-        }
-        self.read |= assigns && !bodies.is_empty();
-        self.assigned |= assigns;
-        set |= assigns;
-        let after: Vec<_> = bodies.into_iter().map(|body| self.block(body, set)).collect();
-        set || (matches!(stmt.kind, StmtKind::If(..)) && after.into_iter().all(|set| set))
-    }
 }

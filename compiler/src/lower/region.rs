@@ -68,34 +68,6 @@ fn as_loop(stmt: &Stmt) -> Option<(&Construct, &LoopControl)> {
     }
 }
 
-/// Calls `found` with each name that these statements assign to, or might through a call.
-fn assigned_names<'s>(body: &'s [Stmt], found: &mut impl FnMut(&'s ast::Ident)) {
-    for stmt in body {
-        match &stmt.kind {
-            ast::StmtKind::Assign(ast::Expr { kind: ast::ExprKind::Name(name), .. }, _) => found(name),
-            ast::StmtKind::Guarded(_, inner) => assigned_names(std::slice::from_ref(inner), found),
-            ast::StmtKind::Construct(construct) => {
-                match as_loop(stmt) {
-                    Some((_, LoopControl::Counted(counter))) => found(&counter.variable),
-                    Some((_, LoopControl::Concurrent(header))) => {
-                        header.counters.iter().for_each(|counter| found(&counter.variable))
-                    }
-                    _ => {}
-                }
-                construct.arms.iter().for_each(|arm| assigned_names(&arm.body, found));
-            }
-            ast::StmtKind::Call { args, .. } => {
-                for arg in args {
-                    if let ast::ExprKind::Name(name) = &arg.value.kind {
-                        found(name);
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
-}
-
 impl<'a> Lowerer<'_, 'a> {
     /// Finds the parallel loops and lowers what is inside them.
     fn nest_of(&mut self, directive: &CufKernel, nest: &'a Stmt) -> Result<Vec<&'a Counter>> {
@@ -140,9 +112,6 @@ impl<'a> Lowerer<'_, 'a> {
         };
 
         let indices = self.indices(loops.iter().map(|counter| &counter.variable))?;
-        let mut names = Vec::new();
-        assigned_names(std::slice::from_ref(nest), &mut |name| names.push(name));
-        self.varying = names.into_iter().filter_map(|name| self.program.resolve(self.scope, name).ok()).collect();
         let index_ids: Vec<SymbolId> = indices.iter().map(|&(id, _)| id).collect();
         let variables: Vec<_> = indices.iter().filter_map(|(_, index)| index.variable()).collect();
         self.meanings.extend(indices);

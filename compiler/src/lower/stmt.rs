@@ -384,6 +384,8 @@ impl<'a> Lowerer<'_, 'a> {
         let mut meaning =
             match (self.program.is_variable(selector) && !selector.has_vector_subscript(), selector.is_scalar()) {
                 (false, true) => return self.scalar(selector).map(|value| self.temporary(name, value)),
+                // A named constant keeps its bounds.
+                (false, false) if matches!(selector.kind, sema::ExprKind::Variable(_)) => return self.whole(selector),
                 (false, false) => return self.materialise(selector),
                 (true, true) => self.value(selector)?,
                 (true, false) => self

@@ -135,8 +135,7 @@ impl Lowerer<'_, '_> {
             name @ ("sum" | "product" | "maxval" | "minval" | "any" | "all" | "count" | "norm2") => {
                 let (reduction, element) = match name {
                     "count" => (Reduction::Sum, ir::Expr::select(element, ir::Expr::int(1, ty), ir::Expr::int(0, ty))),
-                    "norm2" => (Reduction::Sum, ir::Expr::binary(BinaryOp::Power, element, literal_bound(2))),
-                    "sum" => (Reduction::Sum, element),
+                    "sum" | "norm2" => (Reduction::Sum, element),
                     "product" => (Reduction::Product, element),
                     "maxval" => (Reduction::Max, element),
                     "minval" => (Reduction::Min, element),
@@ -147,32 +146,33 @@ impl Lowerer<'_, '_> {
                     Some(mask) => ir::Expr::select(mask, element, start(reduction, ty)),
                     None => element,
                 };
-                let total = match along {
-                    Some(along) => {
-                        self.fold(reduction, ty, &extents[along..=along], |at| element.at(&around(along, &at[0], rank)))
-                    }
-                    None => self.fold(reduction, ty, &extents, |at| element.at(at)),
+                // Unlike a sum of squares, `hypot` cannot overflow on the way.
+                let combine = |a, b| {
+                    if name == "norm2" { ir::Expr::builtin("hypot", vec![a, b], ty) } else { reduction.apply(a, b) }
                 };
-                if name == "norm2" { ir::Expr::builtin("sqrt", vec![total], ty) } else { total }
+                let first = start(reduction, ty);
+                match along {
+                    Some(along) => self.fold(first, &extents[along..=along], |total, at| {
+                        combine(total, element.at(&around(along, &at[0], rank)))
+                    }),
+                    None => self.fold(first, &extents, |total, at| combine(total, element.at(at))),
+                }
             }
             _ => return Err(unsupported()),
         })
     }
 
-    /// Folds `element` over all positions within the extents.
+    /// Starts from `first`, and lets `next` give the new total at each position within the extents.
     fn fold(
         &mut self,
-        reduction: Reduction,
-        ty: Type,
+        first: ir::Expr,
         extents: &[ir::Expr],
-        element: impl FnOnce(&[ir::Expr]) -> ir::Expr,
+        next: impl FnOnce(ir::Expr, &[ir::Expr]) -> ir::Expr,
     ) -> ir::Expr {
-        let total = self.new_scalar("total", ty);
+        let (ty, total) = (first.ty, self.new_scalar("total", first.ty));
         let total = self.variable(total);
-        let mut body = vec![ir::Stmt { kind: StmtKind::Assign(total.clone(), start(reduction, ty)), span: self.span }];
-        body.extend(
-            self.nest(extents, |at| vec![StmtKind::Assign(total.clone(), reduction.apply(total.clone(), element(at)))]),
-        );
+        let mut body = vec![ir::Stmt { kind: StmtKind::Assign(total.clone(), first), span: self.span }];
+        body.extend(self.nest(extents, |at| vec![StmtKind::Assign(total.clone(), next(total.clone(), at))]));
         ir::Expr::new(Ir::Block(body, Box::new(total)), ty)
     }
 
@@ -199,9 +199,10 @@ impl Lowerer<'_, '_> {
         }
         let (reduction, op) =
             if ty.is_logical() { (Reduction::Or, BinaryOp::And) } else { (Reduction::Sum, BinaryOp::Multiply) };
-        Ok(self.fold(reduction, ty, &extents[ranks.0 - 1..], |at| {
+        Ok(self.fold(start(reduction, ty), &extents[ranks.0 - 1..], |total, at| {
             let row = if ranks.0 == 2 { vec![position(0), at[0].clone()] } else { at.into() };
-            ir::Expr::binary(op, left.at(&row), right.at(&[at[0].clone(), position(ranks.0 - 1)]))
+            reduction
+                .apply(total, ir::Expr::binary(op, left.at(&row), right.at(&[at[0].clone(), position(ranks.0 - 1)])))
         }))
     }
 

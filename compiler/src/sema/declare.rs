@@ -239,7 +239,8 @@ impl<'a> Program<'a> {
                     self.problems
                         .push(Problem::name(entity.name.span, format!("`{}` is declared twice", entity.name.name)));
                 }
-                self[symbol].ty = ty;
+                // Messages about a dummy argument belong here, not in the heading.
+                (self[symbol].ty, self[symbol].span) = (ty, entity.name.span);
                 self[symbol].flags |= Flags::TYPED;
             }
             if let Some(TypeSpec { base: BaseType::Derived { polymorphic: true, .. }, .. }) = spec {

@@ -233,11 +233,9 @@ impl Program<'_> {
         let arrays = || array.operands().into_iter().filter(|operand| !operand.is_scalar());
         match (&array.value, &array.kind) {
             (Some(Value::Array(value)), _) => value.extents.get(dim).copied(),
-            (_, ExprKind::Index(base, _) | ExprKind::Component(base, _))
-                if base.base().is_some_and(|object| !object.is_scalar())
-                    || (array.whole().is_some() && !base.is_scalar()) =>
-            {
-                None
+            (_, ExprKind::Component(object, _)) if !object.is_scalar() => self.constant_extent(object, dim),
+            (_, ExprKind::Index(base, _)) if base.base().is_some_and(|object| !object.is_scalar()) => {
+                self.constant_extent(base, dim)
             }
             (_, ExprKind::Variable(id) | ExprKind::Component(_, id)) => self[*id].dims.get(dim)?.constant().map(extent),
             (_, ExprKind::Index(base, subscripts)) => {

@@ -276,7 +276,7 @@ impl<'a> Program<'a> {
         }
     }
 
-    /// The name as it was first written.
+    /// The name as it was declared.
     pub fn spelling(&self, symbol: SymbolId) -> &'a str {
         self.cooked.text(self[symbol].span)
     }
