@@ -45,7 +45,7 @@ fn only_launches_that_break_the_tuned_forms_promises_take_the_general_one() {
     assert_eq!(launches.iter().map(|&(arguments, _)| arguments).zip(general).collect::<Vec<_>>(), launches);
 }
 
-/// Hand-written CUDA C with `__restrict__` needs 12 registers for this loop on sm_90.
+/// CUDA C with `__restrict__` needs 12 registers for this loop on sm_90.
 #[test]
 fn an_accumulating_loop_takes_no_more_registers_than_cuda_c() {
     let kernel = |name: &str, arrays: &str, declaration: &str| {

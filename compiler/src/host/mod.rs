@@ -10,6 +10,7 @@ mod edits;
 mod expr;
 mod generics;
 mod habits;
+mod initial;
 mod launch;
 
 use rustc_hash::FxHashMap;

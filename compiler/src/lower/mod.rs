@@ -1,6 +1,7 @@
 //! From device procedures and directive loops to the IR, checking the device's rules on the way.
 
 mod array;
+mod assign;
 mod call;
 mod data;
 mod expr;

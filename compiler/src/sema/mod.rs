@@ -8,6 +8,7 @@
 
 mod call;
 mod declare;
+mod definitions;
 mod expr;
 mod fold;
 mod fold_intrinsic;
