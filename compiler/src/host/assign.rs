@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::expr::calls_function;
 use super::{Rewriter, deferred_shape};
 use crate::problem::{Problem, Result};
 use crate::sema::{Class, Expr, ExprKind, Flags, Symbol, Type};
@@ -102,7 +103,7 @@ impl Rewriter<'_, '_> {
                 }));
                 statements.push(format!("cufo_value = {}", self.render(value.span)));
                 from = Some("cufo_value".to_owned());
-            } else if model.is_none() && (needs_target || value.any(&|part| matches!(part.kind, ExprKind::Call(_)))) {
+            } else if model.is_none() && (needs_target || calls_function(value)) {
                 return Err(Problem::unsupported(
                     value.span,
                     "this value for a whole allocatable of a derived type on the device",

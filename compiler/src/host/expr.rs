@@ -296,7 +296,7 @@ impl Rewriter<'_, '_> {
     }
 }
 
-fn calls_function(expr: &Expr) -> bool {
+pub(super) fn calls_function(expr: &Expr) -> bool {
     expr.any(&|part| matches!(part.kind, ExprKind::Call(_)))
 }
 

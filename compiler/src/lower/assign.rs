@@ -113,8 +113,7 @@ impl Lowerer<'_, '_> {
 
     /// Whether two parts of one variable have their elements in the same places, or in none alike.
     fn in_step(&self, a: &Expr, b: &Expr) -> bool {
-        let text =
-            |part: &Option<Expr>| part.as_ref().map(|part| self.text(part.span).replace(' ', "").to_ascii_lowercase());
+        let text = |part: &Option<Expr>| part.as_ref().map(|part| self.spelling(part.span));
         let same = |pair: (&Subscript, &Subscript)| match pair {
             (Subscript::Range(a), Subscript::Range(b)) => a.iter().map(text).eq(b.iter().map(text)),
             (a, b) => a.is_scalar() && b.is_scalar(),

@@ -133,8 +133,10 @@ impl Lowerer<'_, '_> {
     /// Makes a designator in host code a parameter of the loop nest.
     pub(super) fn capture(&mut self, expr: &sema::Expr) -> Result<VarId> {
         let text = self.text(expr.span);
-        let same = |known: &str| known.replace(' ', "").eq_ignore_ascii_case(&text.replace(' ', ""));
-        if let Some((_, known)) = self.captures.iter().flatten().find(|(known, _)| same(self.text(known.span))) {
+        let spelling = self.spelling(expr.span);
+        if let Some((_, known)) =
+            self.captures.iter().flatten().find(|(known, _)| self.spelling(known.span) == spelling)
+        {
             return Ok(*known);
         }
         let (ty, space) = (self.device_type(expr.ty, expr.span)?, self.program.space(expr));

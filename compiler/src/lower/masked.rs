@@ -132,9 +132,9 @@ impl<'a> Lowerer<'_, 'a> {
             };
             let (target, value) = (self.analyse(target)?, self.analyse(value)?);
             self.check_intrinsic_assignment(&target, &value)?;
-            let text = |expr: &Expr| self.text(expr.span).replace(' ', "").to_ascii_lowercase();
+            let stored = self.spelling(target.span);
             // Reading the very element that is being stored is harmless.
-            let reads = |expr: &Expr| self.reads_elsewhere(expr, &target, &|part| text(part) == text(&target));
+            let reads = |expr: &Expr| self.reads_elsewhere(expr, &target, &|part| self.spelling(part.span) == stored);
             let control_changes = |control: &Expr| {
                 if position + 1 == body.len() {
                     reads(control)

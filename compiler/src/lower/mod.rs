@@ -283,4 +283,9 @@ impl<'l, 'a> Lowerer<'l, 'a> {
     fn text(&self, span: Span) -> &'a str {
         self.program.cooked.text(span)
     }
+
+    /// The text at `span` without blanks or capitals, to tell whether two expressions are written alike.
+    fn spelling(&self, span: Span) -> String {
+        self.text(span).replace(' ', "").to_ascii_lowercase()
+    }
 }
