@@ -29,6 +29,10 @@ module cufo_runtime
   ! Added to a place: gfortran may read what it stored for ever, as it does to free allocatable components.
   integer, parameter :: cufo_shadowed = 16
 
+  ! OpenACC's queues that have no number, and its types of device.
+  integer(8), parameter :: cufo_noval = -1, cufo_sync = -2
+  integer(8), parameter :: cufo_acc_host = 2, cufo_acc_gpu = 4, cufo_acc_current = 10
+
   ! The data dummies are targets: without that, gfortran assumes that no later call touches them.
   ! What an assignment needs is pure, since one may stand in a pure procedure.
   ! Default integers go by value, in registers, so the runtime gets their low half under -i8 too.
@@ -147,6 +151,78 @@ module cufo_runtime
     end function
   end interface
 
+  ! OpenACC. A mention is an index into the manifest, which has the variable's name and what to do with it.
+  interface
+    ! A star for the queue means that of the construct around this one.
+    subroutine cufo_acc_begin(site, on_device, queue)
+      integer, value :: site
+      logical(1), value :: on_device
+      integer(8), value :: queue
+    end subroutine
+    ! The construct's queue is to wait for this one, or for all if it is a star.
+    subroutine cufo_acc_wait(queue)
+      integer(8), value :: queue
+    end subroutine
+    ! `part` has each dimension's first, last and step; for data without a clause, ranges of the last subscript.
+    subroutine cufo_acc_name(mention, data, lower, part)
+      integer, value :: mention
+      type(*), dimension(..), target :: data
+      integer(8), dimension(..), intent(in), optional :: lower, part
+    end subroutine
+    ! The address of the data that was named last, or that the next call names, is at this offset in an object.
+    subroutine cufo_acc_holder(object, offset)
+      type(*), dimension(..), target :: object
+      integer, value :: offset
+    end subroutine
+    subroutine cufo_acc_commit()
+    end subroutine
+    logical(1) function cufo_acc_offloads()
+    end function
+    subroutine cufo_acc_end()
+    end subroutine
+    ! Ends the program, since the host cannot run this construct.
+    subroutine cufo_acc_refuse(site)
+      integer, value :: site
+    end subroutine
+    ! Begins a launch. The sizes are the block's, then the most blocks.
+    subroutine cufo_acc_configure(site, kernel, sizes)
+      integer, value :: site, kernel
+      integer(8), intent(in) :: sizes(4)
+    end subroutine
+    ! These copy a scalar from, or to, the device's copy of a variable if it has one, and otherwise the host's.
+    subroutine cufo_acc_load(to, variable)
+      type(*), dimension(..), target :: to, variable
+    end subroutine
+    subroutine cufo_acc_store(variable, from)
+      type(*), dimension(..), target :: variable, from
+    end subroutine
+    type(c_ptr) function cufo_acc_address(mention, data)
+      use, intrinsic :: iso_c_binding
+      integer, value :: mention
+      type(*), dimension(..), target :: data
+    end function
+    ! The next call of the module openacc is about this mention.
+    subroutine cufo_acc_at(mention)
+      integer, value :: mention
+    end subroutine
+    subroutine cufo_acc_set(kind, number)
+      integer(8), value :: kind, number
+    end subroutine
+    subroutine cufo_acc_init(kind, number)
+      integer(8), value :: kind, number
+    end subroutine
+    subroutine cufo_acc_shutdown(kind, number)
+      integer(8), value :: kind, number
+    end subroutine
+    subroutine cufo_acc_default_queue(queue)
+      integer(8), value :: queue
+    end subroutine
+    ! Whether data that belongs on the device has been allocated on the host, as OpenMP does for a thread.
+    logical(1) function cufo_is_misplaced(data)
+      type(*), dimension(..), optional, target :: data
+    end function
+  end interface
+
   ! The same procedures for types with bindings, which type(*) refuses. A class(*) argument begins with its descriptor.
   interface
     subroutine cufo_pass_object(argument)
@@ -159,6 +235,23 @@ module cufo_runtime
       class(*), dimension(..), target, intent(in) :: from
     end subroutine
 
+    subroutine cufo_acc_name_object(mention, data, lower, part)
+      integer, value :: mention
+      class(*), dimension(..), target :: data
+      integer(8), dimension(..), intent(in), optional :: lower, part
+    end subroutine
+    subroutine cufo_acc_holder_object(object, offset)
+      class(*), dimension(..), target :: object
+      integer, value :: offset
+    end subroutine
+    type(c_ptr) function cufo_acc_address_object(mention, data)
+      use, intrinsic :: iso_c_binding
+      integer, value :: mention
+      class(*), dimension(..), target :: data
+    end function
+    logical(1) function cufo_is_misplaced_object(data)
+      class(*), dimension(..), target :: data
+    end function
     subroutine cufo_parts_of_object(side, array)
       integer, value :: side
       class(*), dimension(..), target, intent(in) :: array
@@ -218,6 +311,19 @@ contains
       subscripts(dim) = mod(offset, size(array, dim, 8)) + 1
       offset = offset / size(array, dim, 8)
     end do
+  end function
+
+  pure integer(8) function cufo_trips(first, last, step)
+    integer(8), value :: first, last, step
+    cufo_trips = max(0_8, (last - first + step) / merge(step, 1_8, step /= 0))
+  end function
+
+  ! The value of a scalar in a compute construct, for `transfer` to give a type.
+  function cufo_acc_bytes(variable) result(bytes)
+    type(*), dimension(..), target :: variable
+    integer(1), target :: bytes(16)
+    bytes = 0
+    call cufo_acc_load(bytes, variable)
   end function
 
   pure type(c_ptr) function cufo_pointer(address)

@@ -26,6 +26,8 @@ pub enum Code {
     Device,
     /// Valid Fortran that cufo cannot translate yet.
     Unsupported,
+    /// What `-Minfo` says of a directive or a loop.
+    Info,
     /// A message from gfortran about host code.
     Host,
     Link,
@@ -46,6 +48,7 @@ impl Code {
             Self::Type => "type",
             Self::Device => "device",
             Self::Unsupported => "unsupported",
+            Self::Info => "info",
             Self::Host => "host",
             Self::Link => "link",
             Self::Runtime => "runtime",

@@ -8,6 +8,7 @@
 //! | `syntax` | Statements | A syntax tree |
 //! | `sema` | The tree | Scopes, symbols and typed expressions |
 //! | `lower` | Device procedures and kernel loops | The typed IR of `ir` |
+//! | `schedule` | The IR of a compute construct | Parallel kernels |
 //! | `cuda` | The IR | CUDA C++ |
 //! | `host` | Host code | Fortran for gfortran |
 
@@ -24,6 +25,7 @@ mod options;
 mod order;
 mod pipeline;
 mod problem;
+mod schedule;
 mod sema;
 mod source;
 mod syntax;

@@ -11,6 +11,11 @@ pub struct Manifest {
     pub kernels: Vec<Kernel>,
     pub globals: Vec<Global>,
     pub sites: Vec<Site>,
+    /// The variables in OpenACC's directives and calls.
+    pub mentions: Vec<Mention>,
+    pub openacc: bool,
+    /// Whether the host is OpenACC's device unless the program chooses another.
+    pub openacc_on_host: bool,
     /// Those that the program calls.
     pub libraries: Vec<Library>,
     /// Whether the device code must be linked: it launches kernels, or calls what a `.cu` file defines.
@@ -29,6 +34,8 @@ pub struct Kernel {
     pub general_symbol: Option<String>,
     /// In the order of the entry points' parameters.
     pub parameters: Vec<Parameter>,
+    /// Whether the tuned form also assumes a thread for every trip of the parallel loops.
+    pub one_trip_each: bool,
     /// Whether threads may wait for each other: at a barrier, within a warp, or by watching memory.
     pub synchronizes: bool,
     /// Whether its blocks wait for each other, so that all must be on the device at once.
@@ -49,6 +56,84 @@ pub struct Parameter {
     pub written: bool,
     /// The module variable that the runtime supplies; host code passes all other parameters.
     pub global: Option<usize>,
+    /// Whether host data is passed, of which the kernel gets the copy in the present table.
+    pub present: bool,
+    /// Where only the shape of a host array is passed: who gets room for an array of that shape.
+    pub copies: Option<Copies>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Copies {
+    ByThread,
+    ByBlock,
+    /// As `ByThread`, after a count of the finished blocks that starts at zero.
+    Folded,
+}
+
+/// One variable in a directive or a call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mention {
+    pub site: usize,
+    /// Its designator, without a last list of subscripts.
+    pub name: String,
+    /// Whether it is an assumed-size array.
+    pub is_open: bool,
+    pub action: Action,
+}
+
+/// What becomes of a variable's device copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Action {
+    /// It is held until the construct ends, and made first if it is absent.
+    Hold {
+        copy_in: bool,
+        copy_out: bool,
+        zero: bool,
+    },
+    /// The same for one that a construct uses without a clause, so that a part of it may do.
+    /// If `exact`, the construct uses all of the range that is named.
+    /// If `is_stated`, a clause around the construct says which part it uses.
+    Use {
+        copy_out: bool,
+        exact: bool,
+        must_be_present: bool,
+        is_stated: bool,
+    },
+    Present,
+    NoCreate,
+    /// It must be device data already.
+    DevicePointer,
+    /// The dynamic reference count goes up, or down.
+    Enter {
+        copy_in: bool,
+        zero: bool,
+    },
+    Exit {
+        copy_out: bool,
+        finalize: bool,
+    },
+    Update {
+        to_device: bool,
+        if_present: bool,
+    },
+    /// It lasts as long as the variable. If `everywhere`, each device has one.
+    Declare {
+        copy_in: bool,
+        everywhere: bool,
+    },
+    /// The device's pointer follows the host's: until the construct ends if `held`.
+    Attach {
+        held: bool,
+    },
+    Detach {
+        finalize: bool,
+    },
+    /// The variable has just come to life, so a copy that another procedure left at its address is stale.
+    Begin,
+    /// Only its address or its value is wanted.
+    Look {
+        if_present: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

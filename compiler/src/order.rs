@@ -11,7 +11,7 @@ fn uses<'u>(body: &'u [Stmt], found: &mut impl FnMut(&'u Ident)) {
         match &stmt.kind {
             StmtKind::Spec(Spec::Use(statement)) => found(&statement.module),
             StmtKind::Spec(Spec::Interface(interface, _)) => unit_uses(&interface.bodies, found),
-            StmtKind::Construct(construct) => construct.arms.iter().for_each(|arm| uses(&arm.body, found)),
+            StmtKind::Construct(_) | StmtKind::Acc(_) => stmt.bodies().into_iter().for_each(|body| uses(body, found)),
             _ => {}
         }
     }

@@ -126,6 +126,9 @@ fn print(Analysed { cooked, module, host, builtin, files, sources }: Analysed) -
         host: files.iter().map(|&(file, lines, _)| print(format!("{}.host.f90", stems[file]), lines)).collect(),
         manifest: Manifest {
             sites: host.sites,
+            mentions: host.mentions,
+            openacc: host.openacc,
+            openacc_on_host: host.openacc_on_host,
             libraries: host.libraries.into_iter().collect(),
             ..describe(&module, &emitted, &cooked)
         },
@@ -257,6 +260,9 @@ fn describe(module: &ir::Module, emitted: &cuda::Emitted, cooked: &Cooked) -> Ma
         element_bytes: module.layout(variable.ty).0,
         part_bytes: module.finest_part(variable.ty),
         written: variable.written,
+        present: variable.supply() == Some(ir::Supply::Present)
+            || (variable.supply() == Some(ir::Supply::Travelling) && variable.storage == ir::Storage::Reference),
+        copies: if let Some(ir::Supply::Copies(copies)) = variable.supply() { Some(copies) } else { None },
         global: if let ir::Storage::Global(global) = variable.storage { Some(global) } else { None },
     };
     let kernels = module.procedures.iter().zip(&emitted.entries).filter_map(|(procedure, entries)| {
@@ -268,6 +274,7 @@ fn describe(module: &ir::Module, emitted: &cuda::Emitted, cooked: &Cooked) -> Ma
             general_symbol,
             parameters: module.all_parameters(procedure).map(|id| parameter(&procedure.variables[id])).collect(),
             synchronizes: procedure.synchronizes || procedure.watches_memory,
+            one_trip_each: procedure.one_trip_each,
             cooperative: procedure.cooperative,
             cluster: procedure.cluster,
         })

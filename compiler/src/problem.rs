@@ -32,6 +32,10 @@ impl Problem {
         Self::new(Code::Device, span, message)
     }
 
+    pub fn info(span: Span, message: String) -> Self {
+        Self { span, diagnostic: Box::new(Diagnostic::new(Severity::Note, Code::Info, message)) }
+    }
+
     /// Valid Fortran that cufo cannot translate. `what` is a singular noun phrase.
     pub fn unsupported(span: Span, what: impl std::fmt::Display) -> Self {
         Self::new(Code::Unsupported, span, format!("{what} is not supported yet"))
@@ -88,8 +92,11 @@ impl Problems {
             let once = matches!(problem.diagnostic.code, Code::Name | Code::Unsupported);
             seen.insert((if once { 0 } else { problem.span.lo }, problem.diagnostic.message.clone()))
         });
+        // What the user has asked to be told is not cut short.
+        let mut asked: Vec<_> = self.0.extract_if(.., |problem| problem.diagnostic.code == Code::Info).collect();
         let left_out = self.0.len().saturating_sub(MOST_SHOWN);
         self.0.truncate(MOST_SHOWN);
+        self.0.append(&mut asked);
         self.0.sort_by_key(|problem| problem.span.lo);
         let located = self.0.into_iter().map(|problem| problem.diagnostic.at(cooked.locate(problem.span)));
         let more = format!("{left_out} more messages are not shown");

@@ -204,6 +204,26 @@ impl Runtime {
         self.check(site, "this copy", copied);
     }
 
+    /// Copies between host data and device data of the same shape. It is timed if it has a site.
+    pub fn transfer(
+        &self,
+        site: Option<usize>,
+        lane: Lane,
+        host: &Data,
+        device: &Data,
+        direction: Direction,
+    ) -> Result<()> {
+        let copy = || match direction {
+            _ if host.bytes() == 0 => Ok(()),
+            Direction::ToDevice => upload(lane, device.clone(), host.clone()),
+            Direction::ToHost => download(lane, host.clone(), device.clone()),
+        };
+        match site {
+            Some(site) => self.timed(site, direction, lane, host.bytes(), copy),
+            None => copy(),
+        }
+    }
+
     fn timed(
         &self,
         site: usize,
@@ -215,7 +235,7 @@ impl Runtime {
         lane.finish()?;
         let start = Instant::now();
         copy()?;
-        self.timings.lock().transferred(site, direction, bytes, start.elapsed());
+        self.timings.lock().transferred(site, self.caller(), direction, bytes, start.elapsed());
         Ok(())
     }
 

@@ -102,6 +102,10 @@ pub fn integers(bytes: &[u8], width: usize) -> impl Iterator<Item = i64> {
 }
 
 impl Data {
+    pub fn bytes_at(address: usize, bytes: usize) -> Self {
+        Self { address, element_bytes: bytes, ..Self::default() }
+    }
+
     /// The bytes of a contiguous value on the host.
     pub fn host_bytes(&self) -> SmallVec<[u8; 24]> {
         match self.address {

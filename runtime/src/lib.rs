@@ -2,6 +2,7 @@
 //!
 //! A program is a shared library whose calls reach [`entries`] through a table that [`run`] fills.
 
+mod acc;
 mod copy;
 mod data;
 mod device;

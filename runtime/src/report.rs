@@ -29,13 +29,21 @@ pub struct Timings {
     pub transfers: Vec<TransferTiming>,
 }
 
-/// The launches of one kernel from one statement.
+/// A thread of the host, by OpenMP's number for it, and the device that it was using.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Caller {
+    pub thread: u32,
+    pub device: u32,
+}
+
+/// The launches of one kernel from one statement, by one caller.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LaunchTiming {
     /// An index into the manifest's kernels.
     pub kernel: usize,
     /// An index into the manifest's sites.
     pub site: usize,
+    pub caller: Caller,
     pub launches: u64,
     /// How many of them needed the kernel's general form.
     pub general_launches: u64,
@@ -60,6 +68,7 @@ pub enum Direction {
 pub struct TransferTiming {
     /// An index into the manifest's sites.
     pub site: usize,
+    pub caller: Caller,
     pub direction: Direction,
     pub transfers: u64,
     pub bytes: u64,

@@ -31,6 +31,7 @@ type Main = extern "C" fn(i32, *const *const c_char) -> i32;
 struct Loaded {
     devices: Vec<Box<dyn Device>>,
     accessors: Vec<extern "C" fn()>,
+    thread_number: Option<extern "C" fn() -> i32>,
     main: Main,
 }
 
@@ -38,11 +39,11 @@ struct Loaded {
 /// Each [`Report`] is written to `reports` as a line.
 pub fn run(spec: RunSpec, mut reports: File) -> ! {
     let manifest = Arc::new(spec.manifest.clone());
-    let Loaded { devices, accessors, main } = load(&spec, &manifest).unwrap_or_else(|reason| {
+    let Loaded { devices, accessors, thread_number, main } = load(&spec, &manifest).unwrap_or_else(|reason| {
         Report::Failed(reason).send(&mut reports);
         std::process::exit(125)
     });
-    let runtime = Runtime::install(manifest, devices, accessors, reports);
+    let runtime = Runtime::install(manifest, devices, accessors, thread_number, reports);
     faults::install(runtime);
     // Kernels print through C's standard output, whose lines must keep their place among Fortran's.
     // SAFETY: nothing has used the stream yet, and the C library finds a buffer itself.
@@ -57,6 +58,9 @@ pub fn run(spec: RunSpec, mut reports: File) -> ! {
     });
     let program = move || {
         runtime.report(&Report::Started(runtime.device().info().clone()));
+        if runtime.manifest.openacc {
+            runtime.choose_first_device();
+        }
         let globals = runtime.manifest.globals.iter().zip(&runtime.accessors);
         globals.filter(|(global, _)| global.storage != Storage::Dynamic).for_each(|(_, create)| create());
         let args: Vec<_> = spec.args.into_iter().map(|arg| CString::new(arg).unwrap_or_default()).collect();
@@ -108,9 +112,11 @@ fn load(spec: &RunSpec, manifest: &Arc<Manifest>) -> Result<Loaded, String> {
             entries::table().into_iter().enumerate().for_each(|(slot, (_, address))| table.add(slot).write(address));
             let accessors =
                 manifest.globals.iter().map(|global| library.get(global.accessor.as_str()).map(|accessor| *accessor));
-            Ok((accessors.collect::<Result<_, _>>()?, *library.get::<Main>("main")?))
+            let thread_number = library.get("omp_get_thread_num").ok().map(|function| *function);
+            Ok((accessors.collect::<Result<_, _>>()?, thread_number, *library.get::<Main>("main")?))
         }
     };
-    let (accessors, main) = linked().map_err(|error| format!("cannot load the program: {}", cause(&error)))?;
-    Ok(Loaded { devices, accessors, main })
+    let (accessors, thread_number, main) =
+        linked().map_err(|error| format!("cannot load the program: {}", cause(&error)))?;
+    Ok(Loaded { devices, accessors, thread_number, main })
 }

@@ -4,26 +4,29 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Write;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use cufo_compiler::{Code, Diagnostic, Manifest, Severity};
 use parking_lot::{Mutex, RwLock};
 
+use crate::acc::Acc;
 use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::graphs::Graphs;
 use crate::handles::Handles;
 use crate::launch::Occupancy;
 use crate::memory::Memory;
-use crate::report::Report;
+use crate::report::{Caller, Report};
 use crate::streams::Defaults;
 use crate::timing::Timings;
 
 static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+/// The device that each thread begins with.
+static FIRST_DEVICE: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
-    static CURRENT_DEVICE: Cell<usize> = const { Cell::new(0) };
+    static CURRENT_DEVICE: Cell<usize> = Cell::new(FIRST_DEVICE.load(Ordering::Relaxed));
     static LAST_ERROR: Cell<Option<Error>> = const { Cell::new(None) };
 }
 
@@ -32,7 +35,10 @@ pub struct Runtime {
     pub devices: Vec<Box<dyn Device>>,
     /// By global: the program's procedure that makes it exist or passes it to a launch.
     pub accessors: Vec<extern "C" fn()>,
+    /// OpenMP's number for the calling thread, if the program has OpenMP.
+    thread_number: Option<extern "C" fn() -> i32>,
     pub memory: Memory,
+    pub acc: Acc,
     pub timings: Mutex<Timings>,
     pub streams: Handles,
     pub defaults: RwLock<Defaults>,
@@ -72,11 +78,14 @@ impl Runtime {
         manifest: Arc<Manifest>,
         devices: Vec<Box<dyn Device>>,
         accessors: Vec<extern "C" fn()>,
+        thread_number: Option<extern "C" fn() -> i32>,
         reports: File,
     ) -> &'static Self {
         RUNTIME.get_or_init(|| Self {
             manifest,
+            acc: Acc::new(devices.len()),
             devices,
+            thread_number,
             accessors,
             memory: Memory::default(),
             timings: Mutex::default(),
@@ -96,6 +105,20 @@ impl Runtime {
     /// The index of the calling thread's device.
     pub fn current_device(&self) -> usize {
         CURRENT_DEVICE.get()
+    }
+
+    pub fn caller(&self) -> Caller {
+        Caller { thread: self.thread_number.map_or(0, |number| number() as u32), device: self.current_device() as u32 }
+    }
+
+    pub fn first_device(&self) -> usize {
+        FIRST_DEVICE.load(Ordering::Relaxed)
+    }
+
+    /// Makes a device that of this thread, and of all that come later.
+    pub fn start_on(&self, index: usize) -> Result<()> {
+        FIRST_DEVICE.store(index, Ordering::Relaxed);
+        self.select_device(index)
     }
 
     pub fn device(&self) -> &dyn Device {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::device::{Capture, Device, Entry, Event, Geometry, Stream, nanoseconds};
 use crate::error::Result;
-use crate::report::{self, Direction, LaunchTiming, Report, TransferTiming};
+use crate::report::{self, Caller, Direction, LaunchTiming, Report, TransferTiming};
 use crate::state::Runtime;
 
 /// With this many launches untimed, a new one first looks for those that have finished.
@@ -13,9 +13,9 @@ const MOST_PENDING: usize = 1024;
 
 #[derive(Default)]
 pub struct Timings {
-    /// By kernel and site.
-    launches: BTreeMap<(usize, usize), LaunchTiming>,
-    transfers: BTreeMap<(usize, Direction), TransferTiming>,
+    /// By caller, kernel and site.
+    launches: BTreeMap<(Caller, usize, usize), LaunchTiming>,
+    transfers: BTreeMap<(Caller, usize, Direction), TransferTiming>,
     /// Launches whose events have not been read yet, oldest first.
     pending: VecDeque<Pending>,
     /// Pairs of events to use again, by device.
@@ -26,28 +26,30 @@ pub struct Timings {
 #[derive(Clone, Copy)]
 pub struct Launch {
     pub site: usize,
+    pub caller: Caller,
     pub entry: Entry,
     pub geometry: Geometry,
 }
 
 struct Pending {
-    key: (usize, usize),
+    key: (Caller, usize, usize),
     device: usize,
     events: [Event; 2],
 }
 
 impl Timings {
-    pub fn count(&mut self, Launch { site, entry, geometry }: Launch) {
-        let timing = self.launches.entry((entry.kernel, site)).or_default();
+    pub fn count(&mut self, Launch { site, caller, entry, geometry }: Launch) {
+        let timing = self.launches.entry((caller, entry.kernel, site)).or_default();
         (timing.kernel, timing.site, timing.grid, timing.block) = (entry.kernel, site, geometry.grid, geometry.block);
+        timing.caller = caller;
         timing.launches += 1;
         timing.general_launches += u64::from(entry.general);
         self.changed = true;
     }
 
-    pub fn transferred(&mut self, site: usize, direction: Direction, bytes: usize, time: Duration) {
-        let empty = TransferTiming { site, direction, transfers: 0, bytes: 0, total_ns: 0 };
-        let timing = self.transfers.entry((site, direction)).or_insert(empty);
+    pub fn transferred(&mut self, site: usize, caller: Caller, direction: Direction, bytes: usize, time: Duration) {
+        let empty = TransferTiming { site, caller, direction, transfers: 0, bytes: 0, total_ns: 0 };
+        let timing = self.transfers.entry((caller, site, direction)).or_insert(empty);
         timing.transfers += 1;
         timing.bytes += bytes as u64;
         timing.total_ns += nanoseconds(time);
@@ -57,8 +59,8 @@ impl Timings {
     /// The kernels and sites of the launches that are not known to have finished, oldest first.
     pub fn unfinished(&self) -> Vec<(usize, usize)> {
         let mut keys = Vec::new();
-        for pending in &self.pending {
-            keys.extend((!keys.contains(&pending.key)).then_some(pending.key));
+        for &Pending { key: (_, kernel, site), .. } in &self.pending {
+            keys.extend((!keys.contains(&(kernel, site))).then_some((kernel, site)));
         }
         keys
     }
@@ -104,7 +106,11 @@ impl Runtime {
             return launched;
         }
         timings.count(launch);
-        timings.pending.push_back(Pending { key: (launch.entry.kernel, launch.site), device: index, events });
+        timings.pending.push_back(Pending {
+            key: (launch.caller, launch.entry.kernel, launch.site),
+            device: index,
+            events,
+        });
         Ok(())
     }
 

@@ -70,6 +70,8 @@ pub fn timings(timings: &Timings, manifest: &Manifest) -> Option<v1::Timings> {
             total_seconds: seconds(launch.total_ns),
             min_seconds: seconds(launch.min_ns),
             max_seconds: seconds(launch.max_ns),
+            thread: launch.caller.thread,
+            device: launch.caller.device,
         })
     });
     let transfer_sites = timings.transfers.iter().map(|transfer| {
@@ -85,6 +87,8 @@ pub fn timings(timings: &Timings, manifest: &Manifest) -> Option<v1::Timings> {
             transfers: transfer.transfers,
             bytes: transfer.bytes,
             total_seconds: seconds(transfer.total_ns),
+            thread: transfer.caller.thread,
+            device: transfer.caller.device,
         })
     });
     Some(v1::Timings {

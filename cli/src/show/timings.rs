@@ -17,10 +17,24 @@ fn write(result: &JobResult, to: &mut impl Write) -> io::Result<()> {
     let (Some(ran_on), Some(timings)) = (&result.device, &result.timings) else { return Ok(()) };
     let caveat = if ran_on.emulated { "; they say nothing about a GPU" } else { "" };
     writeln!(to, "\ntimes on {}{caveat}", plain(&device(ran_on)))?;
-    let heads = ["kernel", "launched at", "launches", "grid", "block", "total", "average", "min", "max"];
-    section(to, heads, timings.launch_sites.iter().map(launch_row))?;
-    let heads = ["transfer", "at", "copies", "bytes", "total", "GB/s"];
-    section(to, heads, timings.transfer_sites.iter().map(transfer_row))
+    let launchers = timings.launch_sites.iter().map(|it| (it.thread, it.device));
+    let callers =
+        launchers.chain(timings.transfer_sites.iter().map(|it| (it.thread, it.device))).sorted().dedup().collect_vec();
+    for &(thread, device) in &callers {
+        if callers != [(0, 0)] {
+            writeln!(to, "\nthread {thread} on device {device}")?;
+        }
+        let heads = ["kernel", "launched at", "launches", "grid", "block", "total", "average", "min", "max"];
+        let launches = timings.launch_sites.iter().filter(|it| (it.thread, it.device) == (thread, device));
+        section(to, heads, launches.map(launch_row).collect_vec().into_iter())?;
+        let transfers = timings.transfer_sites.iter().filter(|it| (it.thread, it.device) == (thread, device));
+        section(
+            to,
+            ["transfer", "at", "copies", "bytes", "total", "GB/s"],
+            transfers.map(transfer_row).collect_vec().into_iter(),
+        )?;
+    }
+    Ok(())
 }
 
 fn section<const N: usize>(

@@ -13,6 +13,7 @@ mod input;
 mod jobs;
 mod leases;
 mod libraries;
+mod openacc;
 mod operating;
 mod our_bugs;
 mod output;

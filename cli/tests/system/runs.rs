@@ -44,8 +44,12 @@ fn the_report_and_the_time_table_describe_the_run() {
 #[test]
 fn the_examples_give_their_answers() {
     let user = User::alone();
-    for (name, output) in [("pi.cuf", "pi = 3.1415926536\n"), ("transpose.cuf", "wrong elements = 0\n")] {
-        user.write(name, example(name)).cufo(&format!("run {name}")).exits(0).prints(output);
+    for (name, flags, output) in [
+        ("pi.cuf", "", "pi = 3.1415926536\n"),
+        ("transpose.cuf", "", "wrong elements = 0\n"),
+        ("jacobi.f90", "-acc", "mean temperature = 25.0\n"),
+    ] {
+        user.write(name, example(name)).cufo(&format!("run {flags} {name}")).exits(0).prints(output);
     }
 }
 

@@ -11,6 +11,7 @@
 pub mod cudafor;
 mod device;
 mod libraries;
+mod openacc;
 
 pub use libraries::{Library, library_of};
 
@@ -26,5 +27,5 @@ pub struct Module {
 
 /// Each module comes after those that it uses.
 pub fn modules() -> impl DoubleEndedIterator<Item = &'static Module> {
-    cudafor::MODULES.iter().chain(device::MODULES).chain(libraries::MODULES)
+    cudafor::MODULES.iter().chain(device::MODULES).chain(libraries::MODULES).chain(openacc::MODULES)
 }

@@ -254,6 +254,7 @@ impl Printer<'_> {
             }
             ExprKind::Grid(name, axis) => format!("int({name}.{})", ["x", "y", "z"][*axis]),
             ExprKind::Identity(operation) => format!("cufo::{operation:?}::identity<{ty}>()"),
+            ExprKind::Operation(operation) => format!("cufo::{operation:?}()"),
             ExprKind::Call(callee, args) => self.call(*callee, args),
             ExprKind::Block(body, value) => {
                 let outer = std::mem::replace(&mut self.out, Writer { flat: true, ..Writer::default() });

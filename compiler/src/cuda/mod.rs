@@ -33,6 +33,7 @@ pub const HEADER: &str = concat!(
     include_str!("header/warps.cuh"),
     include_str!("header/grids.cuh"),
     include_str!("header/reductions.cuh"),
+    include_str!("header/gangs.cuh"),
     include_str!("header/random.cuh"),
 );
 

@@ -1,5 +1,7 @@
 //! Statements.
 
+use itertools::Itertools;
+
 use super::Printer;
 use crate::ir::{Expr, ExprKind, Stmt, StmtKind, Storage, VarId};
 
@@ -35,9 +37,15 @@ impl Printer<'_> {
 
     fn statement(&mut self, stmt: &Stmt) {
         match &stmt.kind {
+            // What is left of the directive where nothing is staged.
+            StmtKind::Evaluate(call) if call.builtin_name() == Some("cache") => return,
             StmtKind::Comment(text) => return self.out.comment(text),
             StmtKind::Label(label) => {
                 return self.labels[*label].iter().for_each(|name| self.out.line(format!("{name}:;")));
+            }
+            StmtKind::Parallel { unroll: count @ 2.., .. } => self.out.line(format!("#pragma unroll {count}")),
+            StmtKind::Do { hints: Some(hints), .. } if !self.out.flat => {
+                hints.unroll.iter().for_each(|count| self.out.line(format!("#pragma unroll {count}")))
             }
             // Unrolling a loop that mostly makes one trip would only add a division.
             StmtKind::Parallel { .. } if !self.procedure.synchronizes => self.out.line("#pragma unroll 1"),
@@ -65,7 +73,7 @@ impl Printer<'_> {
                 }
                 self.out.line("}");
             }
-            StmtKind::Do { variable, first, last, step, body } => {
+            StmtKind::Do { variable, first, last, step, body, .. } => {
                 let heading = self.loop_heading(*variable, [first, last, step], body);
                 self.braced(heading, body);
             }
@@ -73,12 +81,23 @@ impl Printer<'_> {
                 let heading = format!("while ({})", self.expr(condition));
                 self.braced(heading, body);
             }
-            StmtKind::Parallel { variable, bounds, axis, step, body } => {
+            StmtKind::Share { team, counters, body } => {
+                let names = counters.iter().map(|counter| &self.variables[counter.variable]).join(", ");
+                let trip = self.names.claim(&format!("{names}_trip"));
+                let mut loops = counters.iter().map(|it| {
+                    let step = (it.step.integer() != Some(1)).then_some(&it.step);
+                    format!("cufo::over({})", self.list([&it.first, &it.last].into_iter().chain(step)))
+                });
+                let share = format!("cufo::Share<cufo::{team:?}, {}> {trip}({})", counters.len(), loops.join(", "));
+                self.braced(format!("for ({share}; {trip}.gives({names}); {trip}.advance())"), body);
+            }
+            StmtKind::Parallel { variable, bounds, axis, step, body, .. } => {
                 let (name, bounds) = (&self.variables[*variable], &self.variables[*bounds]);
                 let trip = self.names.claim(&format!("{name}_trip"));
                 let step = step.map_or(format!("{bounds}.step"), |step| step.to_string());
+                let share = if self.procedure.one_trip_each { "OneTrip" } else { "Spread" };
                 let heading = format!(
-                    "for (cufo::Spread<Index, {axis}> {trip}({bounds}, {step}); {trip}.gives({name}); {trip}.advance())"
+                    "for (cufo::{share}<Index, {axis}> {trip}({bounds}, {step}); {trip}.gives({name}); {trip}.advance())"
                 );
                 self.braced(heading, body);
             }

@@ -110,6 +110,7 @@ impl Rewriter<'_, '_> {
             dummy.map_or(Ok(()), |dummy| self.reinterpret(call, dummy, actual))?;
         }
         self.without_interface(call);
+        self.note_openacc_call(call);
         Ok(())
     }
 

@@ -43,6 +43,7 @@ impl<'a> Rewriter<'_, 'a> {
         let (mut prologue, mut accessors) = (Vec::new(), Vec::new());
         for id in self.program[self.scope].symbols.clone() {
             self.begin(self.program[id].span);
+            accessors.extend(self.declared_accessors(id));
             let statements = self.variable(id);
             match self.program.problems.note(statements).unwrap_or_default() {
                 statements if statements.is_empty() || !self.program.is_in_module(id) => prologue.extend(statements),
@@ -98,7 +99,8 @@ impl<'a> Rewriter<'_, 'a> {
     /// Tells gfortran that a host variable may be reached through its address. A dummy's callers may rely on its lack.
     pub(super) fn make_target(&mut self, id: SymbolId) {
         let symbol = &self.program[id];
-        let may = symbol.space == Space::Host && !symbol.has(Flags::DUMMY | Flags::PLACED | Flags::RESULT);
+        let barred = Flags::DUMMY | Flags::PLACED | Flags::RESULT | Flags::TARGET | Flags::POINTER;
+        let may = symbol.is_variable() && symbol.space == Space::Host && !symbol.has(barred);
         if let Some(&start) = self.host.declaring.get(&symbol.scope).filter(|_| may && self.host.targets.insert(id)) {
             self.host.edits.insert_declaration(start, format!("target :: {}", symbol.name));
         }
@@ -282,6 +284,7 @@ impl<'a> Rewriter<'_, 'a> {
                 }
                 self.declaration(stmt.site, ty.is_some(), attributes, entities);
                 self.library_externals(stmt.site.line, ty.is_some(), attributes, entities);
+                self.freed_inputs(stmt.site.line, ty.is_some(), attributes, entities);
                 self.c_strings(if ty.is_some() { entities } else { &[] });
             }
             Spec::Enumerators(entities) => self.enumerators(entities),

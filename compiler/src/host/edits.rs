@@ -76,9 +76,11 @@ impl Edits {
                 out.generated(origin, [&self.render(cooked, span)]);
             } else if kind == LineKind::Statement && !swallowed {
                 out.original(span);
+            } else if kind == LineKind::Omp && !swallowed {
+                out.generated(origin, [&format!("!$omp {}", cooked.text(span))]);
             }
             out.generated(origin, after.into_iter().flatten());
-            if edited || origin.column == 0 {
+            if edited || origin.column == 0 || matches!(kind, LineKind::Acc | LineKind::Omp) {
                 rewritten.insert((origin.file, origin.line));
             }
         }

@@ -7,7 +7,7 @@ use super::Rewriter;
 use crate::problem::{Problem, Result};
 use crate::sema::{Call, Class, Expr, Flags, ProcedureId, RecordId, ScopeId, SymbolId, Type, Via};
 use crate::source::Span;
-use crate::syntax::ast::{self, Interface, Space, UnitKind};
+use crate::syntax::ast::{self, Interface, Space};
 
 fn alias(id: ProcedureId) -> String {
     format!("cufo_specific_{}", id.0)
@@ -19,10 +19,6 @@ impl<'a> Rewriter<'_, 'a> {
             Class::Procedure(id) => Some(id),
             _ => None,
         }
-    }
-
-    fn is_module(&self, scope: ScopeId) -> bool {
-        self.program[scope].unit.is_some_and(|unit| unit.header.kind == UnitKind::Module)
     }
 
     pub(super) fn runs_on_host(&self, name: &ast::Ident) -> bool {
@@ -136,7 +132,11 @@ impl<'a> Rewriter<'_, 'a> {
             }
             let kept = names.iter().filter(|name| self.runs_on_host(name)).map(|name| match self.leaving(name) {
                 Some(id)
-                    if self.host.aliases.get(&id).is_some_and(|&home| home == self.scope || self.is_module(home)) =>
+                    if self
+                        .host
+                        .aliases
+                        .get(&id)
+                        .is_some_and(|&home| home == self.scope || self.program.is_module(home)) =>
                 {
                     String::new()
                 }
@@ -146,7 +146,7 @@ impl<'a> Rewriter<'_, 'a> {
             let kept = itertools::join(kept, "\n");
             self.host.edits.replace(*span, kept);
         }
-        if self.is_module(self.scope) {
+        if self.program.is_module(self.scope) {
             self.host.edits.insert_after(whole, moved.iter().map(|&id| format!("public :: {}", alias(id))));
         }
         self.host.aliases.extend(moved.into_iter().map(|id| (id, self.scope)));

@@ -108,7 +108,7 @@ impl<'a> Rewriter<'_, 'a> {
     }
 
     /// `type(*)` refuses some derived types, so these go as their bytes.
-    fn pass_value(&self, text: String, ty: Type) -> String {
+    pub(super) fn pass_value(&self, text: String, ty: Type) -> String {
         match ty {
             Type::Record(_) => format!("call cufo_pass(cufo_transfer({text}, [0_1]))"),
             _ => format!("call cufo_pass({text})"),
@@ -130,7 +130,7 @@ impl<'a> Rewriter<'_, 'a> {
             match capture.by_value {
                 true => statements.push(self.pass_value(self.text(capture.span).into(), capture.ty)),
                 false => statements.extend(self.pass(
-                    self.text(capture.span),
+                    &self.render(capture.span),
                     capture.ty,
                     capture.with_bounds,
                     capture.is_open,

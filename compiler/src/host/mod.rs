@@ -3,6 +3,7 @@
 //! gfortran may hold a device address, but must never touch what is behind it. So each statement
 //! that would becomes calls to the module `cufo_runtime`, and everything else is left alone.
 
+mod acc;
 mod allocate;
 mod assign;
 mod call;
@@ -14,6 +15,7 @@ mod generics;
 mod habits;
 mod initial;
 mod launch;
+mod omp;
 mod reduce;
 
 use std::collections::BTreeSet;
@@ -34,6 +36,9 @@ use crate::{Library, manifest};
 pub struct Host {
     pub edits: Edits,
     pub sites: Vec<manifest::Site>,
+    pub mentions: Vec<manifest::Mention>,
+    pub openacc: bool,
+    pub openacc_on_host: bool,
     /// The first call of each procedure that no source defines, for the linker's complaints.
     pub undefined: FxHashMap<Name, Span>,
     pub libraries: BTreeSet<Library>,
@@ -49,12 +54,16 @@ pub struct Host {
     declaring: FxHashMap<ScopeId, Span>,
     /// The variables that have been given `target`.
     targets: FxHashSet<SymbolId>,
+    /// The scopes that hold device data by a `declare`, each with the line before which it lets go.
+    endings: Vec<(ScopeId, Span)>,
 }
 
 impl Host {
     pub fn new(program: &Program) -> Self {
         let mut host =
             Self { renamed: program.clashing_modules(), c_types: program.unbound_c_types(), ..Self::default() };
+        host.openacc = program.options.openacc || program.options.stdpar;
+        host.openacc_on_host = program.options.openacc_on_host();
         // A name that is declared again gives way to one that nothing uses.
         program.redundant.iter().for_each(|&span| host.edits.replace(span, format!("cufo_again_{}", span.lo)));
         host
@@ -99,6 +108,7 @@ pub struct Rewriter<'r, 'a> {
     must_be_pure: bool,
     /// The unit's `format` statements that have an `<expression>`.
     formats: FxHashMap<ast::Label, String>,
+    acc: acc::Within<'a>,
 }
 
 impl<'r, 'a> Rewriter<'r, 'a> {
@@ -115,6 +125,7 @@ impl<'r, 'a> Rewriter<'r, 'a> {
             uses_runtime: false,
             must_be_pure: false,
             formats: FxHashMap::default(),
+            acc: acc::Within::default(),
         };
         rewriter.unit(unit);
         rewriter.rename(unit);
@@ -148,17 +159,29 @@ impl<'r, 'a> Rewriter<'r, 'a> {
             rewriter.late_declarations(actions, start);
             rewriter.declarations(specifications, start)
         });
+        let declared = self.enter_declarations(body, start, end);
         self.block(actions);
+        self.leave_declarations(declared);
         self.scope = outer;
     }
 
     fn block(&mut self, body: &'a [Stmt]) {
-        for stmt in body {
-            if let StmtKind::Construct(construct) = &stmt.kind {
-                self.construct(construct, stmt.extent());
+        for (position, stmt) in body.iter().enumerate() {
+            self.begin(stmt.site.span);
+            let whole = match &stmt.kind {
+                StmtKind::Construct(_) if self.is_offloaded(stmt) => Some(self.compute(stmt)),
+                StmtKind::Construct(construct) => {
+                    self.construct(construct, stmt.extent());
+                    continue;
+                }
+                StmtKind::Acc(construct) => Some(self.directive(stmt, construct)),
+                StmtKind::Omp(directive) => Some(self.omp(stmt, directive, body.get(position + 1))),
+                _ => None,
+            };
+            if let Some(rewritten) = whole {
+                self.program.problems.note(rewritten);
                 continue;
             }
-            self.begin(stmt.site.span);
             let rewritten = self.expanded(stmt);
             if let Some(statements) = self.program.problems.note(rewritten).flatten() {
                 let label = match &stmt.kind {
@@ -202,6 +225,8 @@ impl<'r, 'a> Rewriter<'r, 'a> {
 
     fn statement(&mut self, stmt: &'a Stmt) -> Result<()> {
         let span = stmt.site.span;
+        let ending = self.before_return().filter(|_| matches!(stmt.kind, StmtKind::Return(_)));
+        self.expansion.get_or_insert_default().before.extend(ending);
         let instead = match &stmt.kind {
             StmtKind::Assign(target, value) => self.assign(target, value)?,
             StmtKind::Call { callee, chevrons: Some(chevrons), args } => {
@@ -211,7 +236,14 @@ impl<'r, 'a> Rewriter<'r, 'a> {
             StmtKind::Allocate { ty, objects, options } => self.allocate(ty.as_ref(), objects, options)?,
             _ => return self.check(stmt).map(drop),
         };
-        self.expansion.get_or_insert_default().instead = instead;
+        let after = match &stmt.kind {
+            StmtKind::Assign(target, _) => self.after_allocation([target], false),
+            StmtKind::Allocate { objects, .. } => self.after_allocation(objects, true),
+            _ => Vec::new(),
+        };
+        let expansion = self.expansion.get_or_insert_default();
+        expansion.instead = instead;
+        expansion.after.extend(after);
         Ok(())
     }
 
@@ -306,6 +338,7 @@ impl<'r, 'a> Rewriter<'r, 'a> {
             let name = construct.name.as_ref().map_or("", |name| &name.name);
             self.host.edits.insert_after(extent, [format!("end do {name}")]);
         }
+        self.typed_indices(&construct.arms[0], extent);
     }
 
     /// Checks the heading of an arm and enters its scope. `selector` carries a `select type` to its guards.

@@ -126,6 +126,10 @@ impl Reduction {
         Self::ALL.iter().find(|(_, spelling)| *spelling == name).map(|&(reduction, _)| reduction)
     }
 
+    pub fn spelling(self) -> &'static str {
+        Self::ALL[self as usize].1
+    }
+
     const ALL: [(Self, &'static str); 11] = [
         (Self::Sum, "+"),
         (Self::Product, "*"),
@@ -159,7 +163,7 @@ impl Reduction {
             Self::Neqv => BinaryOp::Neqv,
             _ => {
                 let ty = left.ty;
-                return Expr::builtin(Self::ALL[self as usize].1, vec![left, right], ty);
+                return Expr::builtin(self.spelling(), vec![left, right], ty);
             }
         };
         Expr::binary(op, left, right)

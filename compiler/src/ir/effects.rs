@@ -13,7 +13,9 @@ fn waits(builtin: &str) -> bool {
 /// How many of a builtin's first arguments it stores into.
 fn stored_arguments(builtin: &str) -> usize {
     match builtin {
-        "move_alloc" => 2,
+        "move_alloc" | "atomic_replace" => 2,
+        "atomic_read" => 0,
+        "fill_with" | "fill_from" | "sync_broadcast" | "sync_fold_copies" => 1,
         "allocate" | "deallocate" | "reserve" | "point" | "nullify" | "assign_deeply" | "assign_result" => 1,
         "transfer_bytes" | "pipelinememcpyasync" => 1,
         _ => usize::from(builtin.starts_with("atomic")),
@@ -47,6 +49,7 @@ impl Module {
             stmt.each(&mut |stmt| match &stmt.kind {
                 StmtKind::Assign(target, _) => written.extend(target.root()),
                 StmtKind::Do { variable, .. } | StmtKind::Parallel { variable, .. } => written.push(*variable),
+                StmtKind::Share { .. } => written.extend(stmt.own_variables()),
                 StmtKind::Reduce { total, .. } => written.push(*total),
                 _ => {}
             });

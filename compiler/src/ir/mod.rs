@@ -5,12 +5,18 @@
 //! evaluated in any order, and `And` and `Or` may skip their second.
 
 mod build;
+mod directed;
 mod effects;
+mod flow;
+mod updates;
 mod walk;
 
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
+pub use self::directed::*;
+pub use self::flow::Flow;
+pub use self::updates::{reduction_of, update_of};
 pub use crate::sema::{Type, Value};
 use crate::source::Span;
 pub use crate::syntax::ast::{BinaryOp, UnaryOp};
@@ -79,12 +85,16 @@ pub struct Member {
     pub allocatable: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Procedure {
     pub name: String,
     /// Of the first statement.
     pub span: Span,
     pub is_kernel: bool,
+    /// It is a routine whose loops the threads of a block may share.
+    pub has_lanes: bool,
+    /// Its tuned form counts on a thread for every trip of its parallel loops.
+    pub one_trip_each: bool,
     pub linkage: Linkage,
     pub launch_bounds: Vec<i64>,
     pub cluster: Option<[u32; 3]>,
@@ -144,6 +154,14 @@ pub struct Variable {
     pub written: bool,
     /// Its elements must lie next to each other, although it comes with strides.
     pub contiguous: bool,
+    /// A pointer may point to it.
+    pub target: bool,
+    /// It is in an `equivalence`.
+    pub overlaid: bool,
+    /// It is of assumed size.
+    pub open: bool,
+    /// Under OpenACC, what it stands for.
+    pub source: Option<Source>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -166,6 +184,8 @@ pub enum Storage {
     Loop,
     /// A parameter that receives the result of a reduction.
     Reduction,
+    /// Nothing names it any more.
+    Unused,
 }
 
 #[derive(Clone, Debug)]
@@ -200,6 +220,8 @@ pub enum StmtKind {
         last: Expr,
         step: Expr,
         body: Vec<Stmt>,
+        /// Only under OpenACC.
+        hints: Option<Box<Hints>>,
     },
     While(Expr, Vec<Stmt>),
     /// A loop whose trips are spread over the grid along an axis. Beyond the third, each thread makes them all.
@@ -208,6 +230,14 @@ pub enum StmtKind {
         bounds: VarId,
         axis: usize,
         step: Option<i64>,
+        /// The trips that the grid is sized to leave to each thread.
+        unroll: i64,
+        body: Vec<Stmt>,
+    },
+    /// A nest of loops whose trips a team shares. Neighbours get neighbouring trips of the first.
+    Share {
+        team: Team,
+        counters: Vec<Counted>,
         body: Vec<Stmt>,
     },
     /// Folds every thread's `partial` into `total`. All threads of the grid must reach it.
@@ -313,6 +343,8 @@ pub enum ExprKind {
     Grid(&'static str, usize),
     /// The value that leaves any other unchanged in this reduction.
     Identity(Reduction),
+    /// A reduction itself, as an argument of a builtin.
+    Operation(Reduction),
     /// An index into [`Module::procedures`], and the arguments.
     Call(usize, Vec<Expr>),
     /// Runs the statements, then gives the value.
@@ -391,7 +423,15 @@ impl Variable {
             optional: false,
             written: false,
             contiguous: false,
+            target: false,
+            overlaid: false,
+            open: false,
+            source: None,
         }
+    }
+
+    pub fn supply(&self) -> Option<Supply> {
+        self.source.as_ref().map(|source| source.supply)
     }
 
     /// Whether it is a scalar that is held by an address, which may be null.
@@ -421,12 +461,27 @@ impl Module {
             return (if let Type::Complex(_) = ty { 2 * part } else { part }, part);
         };
         let (size, alignment) = record.members.iter().fold((0_usize, 1), |(size, alignment), member| {
-            let (bytes, aligned) = member
-                .described
-                .map_or_else(|| self.layout(member.ty), |rank| (if rank == 0 { 8 } else { 40 + 24 * rank }, 8));
-            (size.next_multiple_of(aligned) + bytes * member.length.unwrap_or(1), alignment.max(aligned))
+            let (bytes, aligned) = self.member_layout(member);
+            (size.next_multiple_of(aligned) + bytes, alignment.max(aligned))
         });
         (size.next_multiple_of(alignment), alignment)
+    }
+
+    fn member_layout(&self, member: &Member) -> (usize, usize) {
+        let (bytes, alignment) = member
+            .described
+            .map_or_else(|| self.layout(member.ty), |rank| (if rank == 0 { 8 } else { 40 + 24 * rank }, 8));
+        (bytes * member.length.unwrap_or(1), alignment)
+    }
+
+    /// Where the member at a position begins.
+    pub fn offset(&self, ty: Type, position: usize) -> Option<usize> {
+        let layouts = self.record(ty)?.members[..=position].iter().map(|member| self.member_layout(member));
+        Some(
+            layouts
+                .fold((0_usize, 0), |(start, size), (bytes, aligned)| ((start + size).next_multiple_of(aligned), bytes))
+                .0,
+        )
     }
 
     /// The size of the smallest component or part that a value of this type holds in itself.

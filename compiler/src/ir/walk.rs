@@ -15,7 +15,7 @@ macro_rules! parts {
                 use ExprKind::*;
                 let operands = match &$($mutable)? self.kind {
                     Block(body, value) => return (smallvec![&$($mutable)? **value], body),
-                    Literal(_) | Constant(_) | Variable(_) | Absent | Present(_) | Grid(..) | Identity(_) | Position(_) => {
+                    Literal(_) | Constant(_) | Variable(_) | Absent | Present(_) | Grid(..) | Identity(_) | Operation(_) | Position(_) => {
                         Few::new()
                     }
                     Member(inner, _) | Shaped(inner, _) | Described(inner) | Address(inner) | Bound(_, inner, _) | Paren(inner)
@@ -51,6 +51,10 @@ macro_rules! parts {
                     }
                     Do { first, last, step, body, .. } => (smallvec![first, last, step], smallvec![body]),
                     While(condition, body) => (smallvec![condition], smallvec![body]),
+                    Share { counters, body, .. } => {
+                        let bounds = counters.$iter().flat_map(|Counted { first, last, step, .. }| [first, last, step]);
+                        (bounds.collect(), smallvec![body])
+                    }
                     Parallel { body, .. } => (Few::new(), smallvec![body]),
                     Reduce { .. } | Break | Continue | Goto(_) | Label(_) | Return | Comment(_) => (Few::new(), Few::new()),
                 }
@@ -81,23 +85,24 @@ impl Expr {
     #[must_use]
     pub fn at(&self, positions: &[Self]) -> Self {
         let mut copy = self.clone();
-        copy.place(positions);
+        copy.each_mut(&mut |part| {
+            if let ExprKind::Position(dim) = part.kind {
+                *part = positions[dim].clone();
+            }
+        });
         copy
     }
 
-    fn place(&mut self, positions: &[Self]) {
-        if let ExprKind::Position(dim) = self.kind {
-            *self = positions[dim].clone();
-            return;
-        }
+    /// Calls `visit` on all inside this expression, and then on itself.
+    pub fn each_mut(&mut self, visit: &mut impl FnMut(&mut Self)) {
         let (operands, body) = self.parts_mut();
-        operands.into_iter().for_each(|operand| operand.place(positions));
-        let mut pending: Vec<&mut Stmt> = body.iter_mut().collect();
-        while let Some(stmt) = pending.pop() {
-            let (exprs, bodies) = stmt.parts_mut();
-            exprs.into_iter().for_each(|expr| expr.place(positions));
-            pending.extend(bodies.into_iter().flatten());
-        }
+        operands.into_iter().for_each(|operand| operand.each_mut(visit));
+        body.iter_mut().for_each(|stmt| stmt.each_expr_mut(visit));
+        visit(self);
+    }
+
+    pub fn builtin_name(&self) -> Option<&'static str> {
+        if let ExprKind::Builtin(name, _) = self.kind { Some(name) } else { None }
     }
 
     pub fn variable(&self) -> Option<VarId> {
@@ -155,5 +160,28 @@ impl Stmt {
         let (exprs, bodies) = self.parts();
         exprs.into_iter().for_each(|expr| expr.each(visit));
         bodies.into_iter().flatten().for_each(|stmt| stmt.each_expr(visit));
+    }
+
+    pub fn each_expr_mut(&mut self, visit: &mut impl FnMut(&mut Expr)) {
+        let (exprs, bodies) = self.parts_mut();
+        exprs.into_iter().for_each(|expr| expr.each_mut(visit));
+        bodies.into_iter().flatten().for_each(|stmt| stmt.each_expr_mut(visit));
+    }
+
+    /// Calls `visit` on this statement and on those in its bodies.
+    pub fn each_mut(&mut self, visit: &mut impl FnMut(&mut Self)) {
+        visit(self);
+        self.parts_mut().1.into_iter().flatten().for_each(|stmt| stmt.each_mut(visit));
+    }
+
+    /// The variables that it names other than in expressions.
+    pub fn own_variables(&self) -> Few<VarId> {
+        match &self.kind {
+            StmtKind::Do { variable, .. } => smallvec![*variable],
+            StmtKind::Parallel { variable, bounds, .. } => smallvec![*variable, *bounds],
+            StmtKind::Share { counters, .. } => counters.iter().map(|counter| counter.variable).collect(),
+            StmtKind::Reduce { partial, total, .. } => smallvec![*partial, *total],
+            _ => Few::new(),
+        }
     }
 }

@@ -182,12 +182,15 @@ impl Lowerer<'_, '_> {
         body: impl FnOnce(&[ir::Expr]) -> Vec<StmtKind>,
     ) -> Vec<ir::Stmt> {
         let variables: Vec<_> = extents.iter().map(|_| self.new_scalar("at", INDEX)).collect();
-        let span = self.span;
+        let (span, hints) = (self.span, self.hints(self.procedure.variables.len(), false));
         let positions: Vec<_> = variables.iter().map(|&variable| self.variable(variable)).collect();
         let innermost = body(&positions).into_iter().map(|kind| ir::Stmt { kind, span }).collect();
         variables.into_iter().zip(extents).fold(innermost, |body, (variable, extent)| {
             let last = ir::Expr::binary(BinaryOp::Subtract, extent.clone().convert(INDEX), index(1));
-            vec![ir::Stmt { kind: StmtKind::Do { variable, first: index(0), last, step: index(1), body }, span }]
+            vec![ir::Stmt {
+                kind: StmtKind::Do { variable, first: index(0), last, step: index(1), body, hints: hints.clone() },
+                span,
+            }]
         })
     }
 

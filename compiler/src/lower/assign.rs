@@ -70,6 +70,10 @@ impl Lowerer<'_, '_> {
             )],
             None => vec![kind],
         };
+        // Loops within an element have temporaries, which the scheduler must look at.
+        let is_plain = !std::iter::once(&element)
+            .chain(mask)
+            .any(|it| it.any(|part| matches!(part.kind, ir::ExprKind::Block(..))));
         if self.overtakes(target, value) {
             let fixed: Option<Vec<_>> =
                 (0..extents.len()).map(|dim| self.program.constant_extent(value, dim)).collect();
@@ -84,6 +88,9 @@ impl Lowerer<'_, '_> {
         }
         let target = self.elements(|lowerer| lowerer.value(target))?;
         self.for_each(&extents, |at| masked(at, StmtKind::Assign(target.at(at), element.at(at).unwrapped())));
+        if is_plain {
+            self.free_last(extents.len());
+        }
         Ok(())
     }
 

@@ -50,6 +50,15 @@ impl Lowerer<'_, '_> {
             }
         };
         match self.program[id].target() {
+            // As in nvfortran, a procedure whose source is at hand needs no `routine` directive.
+            Target::Host
+                if (self.acc.is_some() && !self.program[self.program[id].scope].builtin)
+                    || self.program.routine(id).is_some() =>
+            {
+                let bound = self.program.bound_on_device(id)?;
+                let checked = self.program.checked_definition(bound, call.name)?;
+                Ok((checked, self.device.procedure(self.program, bound, call.name)?))
+            }
             Target::Host => {
                 Err(Problem::device(call.name, format!("`{name}` is a host procedure, which device code cannot call"))
                     .hint("give it `attributes(device)`, or `attributes(host, device)` if the host calls it too"))
@@ -80,6 +89,9 @@ impl Lowerer<'_, '_> {
     /// The value of a function, or a call to a subroutine. An elemental one may get typical elements,
     /// and any other whose result is an array gives the temporary that holds it.
     pub(super) fn call(&mut self, call: &Call, expr: &Expr) -> Result<ir::Expr> {
+        if call.procedure.is_some_and(|id| self.program.is_openacc(id)) {
+            return self.openacc_call(call, expr);
+        }
         let (id, index) = self.callee(call)?;
         self.program.check_arguments(id, &call.args)?;
         let result = self.program[id].result.map(|result| &self.program[result]);

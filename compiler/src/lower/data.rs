@@ -5,6 +5,7 @@ use crate::ir::{self, Shape, Storage, Type, VarId, Variable};
 use crate::problem::{Problem, Result};
 use crate::sema::{self, Flags, SymbolId};
 use crate::source::Span;
+use crate::syntax::ast::Space;
 
 impl Lowerer<'_, '_> {
     /// Checks that device code can hold values of a type.
@@ -69,12 +70,25 @@ impl Lowerer<'_, '_> {
             return Ok(ir::Expr::new(ir::ExprKind::Construct(axes), self.device_type(expr.ty, expr.span)?));
         } else if self.program.enclosing(scope).any(|outer| outer == self.home) {
             self.declare(id)?
-        } else if self.program.is_in_module(id) && space.is_reachable() {
+        } else if let Some(region) = self.region().filter(|_| space != Space::Constant) {
+            self.host_data(region, expr)?
+        } else if self.program.is_in_module(id)
+            && (space.is_reachable() || (self.captures.is_none() && symbol.has(Flags::DECLARED)))
+        {
             let variable = self.global(id, expr.span)?;
             self.module_uses.push((variable, expr.span));
             variable
         } else if self.captures.is_some() {
             self.capture(expr)?
+        } else if self.acc.is_some() {
+            let problem =
+                Problem::device(expr.span, format!("`{name}` has no copy on the device, so a routine cannot use it"));
+            return Err(problem.hint(match self.program.is_in_module(id) {
+                true => {
+                    format!("add `!$acc declare create({name})` to its module, and update it after the host sets it")
+                }
+                false => "pass it as an argument".into(),
+            }));
         } else {
             return Err(Problem::device(
                 expr.span,
@@ -131,12 +145,22 @@ impl Lowerer<'_, '_> {
             pointer,
             span,
             dynamic: symbol.is_dynamic(),
+            target: symbol.has(Flags::TARGET),
+            source: Some(ir::Source {
+                text: symbol.name.to_string(),
+                symbol: Some(id),
+                supply: if symbol.space.is_device() { ir::Supply::Device } else { ir::Supply::Present },
+            })
+            .filter(|_| self.acc.is_some() || symbol.has(Flags::DECLARED)),
             ..Variable::new(self.program.spelling(id), ty, storage, shape)
         }))
     }
 
     /// Makes a designator in host code a parameter of the loop nest.
     pub(super) fn capture(&mut self, expr: &sema::Expr) -> Result<VarId> {
+        if let Some(region) = self.region() {
+            return self.host_data(region, expr);
+        }
         let text = self.text(expr.span);
         let spelling = self.spelling(expr.span);
         if let Some((_, known)) =

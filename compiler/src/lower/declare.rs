@@ -52,6 +52,8 @@ impl Lowerer<'_, '_> {
                 && matches!(ty, Type::Integer(_) | Type::Real(_) | Type::Logical(_)),
             pointer: symbol.has(Flags::POINTER),
             dynamic: symbol.is_dynamic(),
+            target: symbol.has(Flags::TARGET),
+            open: symbol.is_assumed_size(),
             automatic: automatic.is_some(),
             rebound: is_result && shape.has_strides(),
             written: is_result,
@@ -97,7 +99,10 @@ impl Lowerer<'_, '_> {
             unsupported("an optional `value` argument")
         } else if is_dummy && symbol.has(Flags::VALUE) && symbol.shape.is_some() {
             unsupported("an array passed by value")
-        } else if !is_dummy && !matches!(symbol.space, Space::Host | Space::Device | Space::Shared) {
+        } else if !is_dummy
+            && self.acc.is_none()
+            && !matches!(symbol.space, Space::Host | Space::Device | Space::Shared)
+        {
             Err(Problem::device(span, format!("a variable in device code cannot be {}", symbol.space.keyword())))
         } else {
             Ok(())

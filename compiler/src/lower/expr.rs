@@ -241,7 +241,10 @@ impl Lowerer<'_, '_> {
         let member = self.member(object, record, id);
         if self.program[id].is_dynamic() {
             // What the host made has its components in host memory, unless they are declared otherwise.
-            if self.is_hosts(&member) && !self.program[id].space.is_reachable() && !self.program[id].has(Flags::POINTER)
+            if self.acc.is_none()
+                && self.is_hosts(&member)
+                && !self.program[id].space.is_reachable()
+                && !self.program[id].has(Flags::POINTER)
             {
                 let message =
                     format!("`{}` lives in host memory, which device code cannot reach", self.text(expr.span));
@@ -269,6 +272,9 @@ impl Lowerer<'_, '_> {
 
     /// Whether a loop nest must take the components of this object one by one, since it cannot be copied whole.
     fn is_host_structure(&mut self, object: &Expr) -> bool {
+        if let Some(region) = self.region() {
+            return self.is_steady_object(region, object);
+        }
         let on_host = self.captures.is_some() && object.is_scalar() && self.program.space(object) == ast::Space::Host;
         // The host evaluates the subscripts, so they must mean the same there.
         let mut used = Vec::new();

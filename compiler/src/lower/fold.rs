@@ -50,7 +50,7 @@ impl Device {
         let body = vec![ir::Stmt { kind: StmtKind::Assign(share.clone(), operation.apply(share.clone(), term)), span }];
         let steps = [
             StmtKind::Assign(share, identity),
-            StmtKind::Parallel { variable, bounds, axis: 0, step: Some(1), body },
+            StmtKind::Parallel { variable, bounds, axis: 0, step: Some(1), unroll: 1, body },
             StmtKind::Reduce { operation, partial, total },
         ];
         let (index, body) = (self.module.procedures.len(), steps.map(|kind| ir::Stmt { kind, span }).into());

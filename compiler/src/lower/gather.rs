@@ -130,7 +130,7 @@ impl Lowerer<'_, '_> {
             let (body, ()) = self.with_meanings(vec![(*id, self.variable(variable))], |it| {
                 it.collect(|it| it.each_item(items, lower))
             })?;
-            self.emit(StmtKind::Do { variable, first, last, step, body });
+            self.emit(StmtKind::Do { variable, first, last, step, body, hints: None });
         }
         Ok(())
     }

@@ -21,7 +21,13 @@ impl Device {
             return Ok(index);
         }
         let linkage = if program[id].interface { linkage(program, id, span)? } else { Linkage::Internal };
+        // A routine may call itself.
+        let (index, scope) = (self.module.procedures.len(), program[id].scope);
+        self.module.procedures.push(Default::default());
+        self.procedures.insert(id, index);
+        let was_on_device = std::mem::replace(&mut program[scope].on_device, true);
         let mut procedure = Lowerer::new(program, self, id.into()).procedure(id);
+        program[scope].on_device = was_on_device;
         if program[id].interface {
             for (&dummy, &parameter) in program[id].dummies.iter().zip(&procedure.parameters) {
                 let (dummy, variable) = (&program[dummy], &mut procedure.variables[parameter]);
@@ -34,9 +40,8 @@ impl Device {
             self.module.relocatable |= unknown || program[program[id].scope].parent == program.module("cudadevice");
         }
         procedure.linkage = linkage;
-        self.module.procedures.push(procedure);
-        self.procedures.insert(id, self.module.procedures.len() - 1);
-        Ok(self.module.procedures.len() - 1)
+        self.module.procedures[index] = procedure;
+        Ok(index)
     }
 }
 

@@ -1,12 +1,12 @@
 //! From device procedures and directive loops to the IR, checking the device's rules on the way.
 
+mod acc;
 mod array;
 mod assign;
 mod call;
 mod data;
 mod declare;
 mod expr;
-mod flow;
 mod fold;
 mod gather;
 mod heap;
@@ -27,12 +27,15 @@ mod transform;
 
 use rustc_hash::FxHashMap;
 
+use self::acc::Directed;
+pub use self::acc::{Arm, Plan, Region, Scalar, Step, Used};
 pub use self::fold::Fold;
 use self::region::Capture;
 use crate::ir::{self, LabelId, Storage, VarId};
 use crate::problem::{Problem, Result};
 use crate::sema::{Class, Flags, ProcedureId, Program, RecordId, ScopeId, SymbolId};
 use crate::source::Span;
+use crate::syntax::acc::Key;
 use crate::syntax::ast::{self, Space, Target};
 
 /// The device code so far, and what in it stands for what in the program.
@@ -46,6 +49,7 @@ pub struct Device {
     open_records: Vec<RecordId>,
     /// The kernels that fold an array of a type.
     folds: Vec<(Fold, ir::Type, usize)>,
+    forms: crate::schedule::Forms,
 }
 
 impl Device {
@@ -100,6 +104,38 @@ impl Device {
         }
     }
 
+    /// The index of a new global that is only there for its accessor, which runs before the program.
+    pub fn at_start(&mut self, name: &str) -> usize {
+        self.module.globals.push(ir::Global {
+            name: name.into(),
+            ty: ir::Type::Unknown,
+            storage: ir::GlobalStorage::Fixed,
+        });
+        self.module.globals.len() - 1
+    }
+
+    /// Where a component lies within its type, if device code can have that type.
+    pub fn offset(
+        &mut self,
+        program: &mut Program,
+        scope: ScopeId,
+        record: RecordId,
+        component: SymbolId,
+    ) -> Option<usize> {
+        let mut lowerer = Lowerer::new(program, self, Subject::Region(scope));
+        lowerer.record(record, Span::default()).ok()?;
+        let member = lowerer.member(ir::Expr::new(ir::ExprKind::Absent, ir::Type::Record(record)), record, component);
+        let path = std::iter::successors(Some(&member), |part| part.base());
+        path.filter_map(|part| {
+            if let ir::ExprKind::Member(object, at) = &part.kind {
+                Some(self.module.offset(object.ty, *at))
+            } else {
+                None
+            }
+        })
+        .sum()
+    }
+
     /// The index of a module's variable among the globals.
     pub fn global(&mut self, program: &Program, id: SymbolId) -> usize {
         *self.globals.entry(id).or_insert_with(|| {
@@ -107,7 +143,7 @@ impl Device {
             let length =
                 || symbol.constant_bounds().map_or(0, |bounds| bounds.into_iter().map(crate::sema::extent).product());
             let storage = match symbol.space {
-                _ if symbol.is_dynamic() => ir::GlobalStorage::Dynamic,
+                space if symbol.is_dynamic() || !space.is_reachable() => ir::GlobalStorage::Dynamic,
                 Space::Constant => ir::GlobalStorage::Constant(length()),
                 _ => ir::GlobalStorage::Fixed,
             };
@@ -160,6 +196,7 @@ struct Lowerer<'l, 'a> {
     meanings: FxHashMap<SymbolId, ir::Expr>,
     /// The host data that a loop nest uses; absent in a procedure.
     captures: Option<Vec<(Capture, VarId)>>,
+    acc: Option<Directed<'l, 'a>>,
     /// The variables that stand for module data, each with its first use.
     module_uses: Vec<(VarId, Span)>,
     /// The list of statements being built, and the Fortran statement being lowered.
@@ -198,6 +235,7 @@ impl<'l, 'a> Lowerer<'l, 'a> {
             procedure: ir::Procedure::default(),
             meanings: FxHashMap::default(),
             captures,
+            acc: None,
             module_uses: Vec::new(),
             output: Vec::new(),
             span: Span::default(),
@@ -217,8 +255,15 @@ impl<'l, 'a> Lowerer<'l, 'a> {
         self.procedure.name = self.program.cooked.text(unit.header.name.span).into();
         self.procedure.span = self.span;
         self.procedure.is_kernel = unit.header.target.is_kernel();
-        let header = self.header(id);
-        self.program.problems.note(header);
+        if unit.header.target == Target::Host {
+            let levels = [Key::Gang, Key::Worker, Key::Vector];
+            self.acc = Some(Directed::Routine);
+            self.procedure.has_lanes =
+                self.program.routine(id).is_some_and(|it| levels.into_iter().any(|level| it.has(level)));
+        } else {
+            let header = self.header(id);
+            self.program.problems.note(header);
+        }
         for dummy in self.program[id].dummies.clone() {
             let variable = self.declare(dummy);
             self.procedure.parameters.extend(self.program.problems.note(variable));
@@ -372,8 +417,7 @@ impl<'l, 'a> Lowerer<'l, 'a> {
         self.program.cooked.text(span)
     }
 
-    /// The text at `span` without blanks or capitals, to tell whether two expressions are written alike.
     fn spelling(&self, span: Span) -> String {
-        self.text(span).replace(' ', "").to_ascii_lowercase()
+        self.program.cooked.spelling(span)
     }
 }

@@ -3,9 +3,8 @@
 //! A scalar that is neither carries a value from one trip to the next. Running its loop in
 //! parallel would give a wrong answer, so it is an error.
 
-use super::flow::Flow;
 use super::{Capture, Lowerer};
-use crate::ir::{self, BinaryOp, Expr, ExprKind, Reduction, Shape, Stmt, StmtKind, Storage, Type, VarId, Variable};
+use crate::ir::{Expr, ExprKind, Flow, Reduction, Shape, Stmt, StmtKind, Storage, Type, VarId, Variable, reduction_of};
 use crate::problem::{Problem, Result};
 use crate::sema::SymbolId;
 use crate::source::Span;
@@ -95,14 +94,9 @@ impl Lowerer<'_, '_> {
     /// Checks a scalar of which each thread changes its own copy.
     fn check_private(&mut self, id: VarId, first_use: Span) -> Result<()> {
         let (module, ty, name) = (&self.device.module, self.procedure.variables[id].ty, self.text(first_use));
-        // The parts of a structure or a complex number may be set one by one.
-        let parts =
-            module.record(ty).map(|record| record.members.len()).or(matches!(ty, Type::Complex(_)).then_some(2));
-        let members = parts.map_or(vec![None], |count| (0..count).map(Some).collect());
-        let flows = members.into_iter().map(|member| Flow::through(module, &self.procedure.body, id, member));
-        let flows: Vec<_> = flows.filter(|flow| flow.assigned).collect();
+        let flows = Flow::of_parts(module, &self.procedure.body, id, ty);
         let problem = match (flows.iter().find_map(|flow| flow.carried), flows.iter().find_map(|flow| flow.unsure)) {
-            (Some(span), _) if parts.is_some() => {
+            (Some(span), _) if matches!(ty, Type::Record(_) | Type::Complex(_)) => {
                 return Err(Problem::unsupported(
                     span,
                     format!("updating a part of the host's `{name}` in a kernel loop"),
@@ -157,65 +151,4 @@ impl Lowerer<'_, '_> {
             self.program.problems.push(warning.into_warning().hint("reduce into a scalar, or use an atomic function"));
         }
     }
-}
-
-/// The one operation by which `variable` is updated, if nothing else in `body` uses it.
-fn reduction_of(body: &[Stmt], variable: VarId) -> Option<Reduction> {
-    let (mut uses, mut operations) = (0, Vec::new());
-    for stmt in body {
-        stmt.each_expr(&mut |expr| uses += usize::from(expr.variable() == Some(variable)));
-        stmt.each(&mut |stmt| match &stmt.kind {
-            StmtKind::Assign(target, value) if target.variable() == Some(variable) => {
-                operations.extend(update(value, variable))
-            }
-            StmtKind::If(branches, otherwise) if branches.len() == 1 && otherwise.is_empty() => {
-                operations.extend(extremum(&branches[0], variable))
-            }
-            _ => {}
-        });
-    }
-    // Each update names the variable twice.
-    let first = *operations.first()?;
-    (uses == 2 * operations.len() && operations.iter().all(|&operation| operation == first)).then_some(first)
-}
-
-/// Looks through parentheses, and through conversions that keep the class of a type.
-fn bare(expr: &Expr) -> &Expr {
-    match &expr.kind {
-        ExprKind::Paren(inner) => bare(inner),
-        ExprKind::Convert(inner) if inner.ty.with_kind(4) == expr.ty.with_kind(4) => bare(inner),
-        _ => expr,
-    }
-}
-
-/// The operation by which `value` folds something into `variable`.
-fn update(value: &Expr, variable: VarId) -> Option<Reduction> {
-    let (name, operands) = match &bare(value).kind {
-        ExprKind::Binary(BinaryOp::Subtract, left, _) => ("+", vec![&**left]),
-        ExprKind::Binary(op, left, right) => (op.spelling(), vec![&**left, right]),
-        ExprKind::Builtin(name, args) => (*name, args.iter().collect()),
-        _ => return None,
-    };
-    let operation = Reduction::named(name)?;
-    let holds =
-        |operand: &Expr| bare(operand).variable() == Some(variable) || update(operand, variable) == Some(operation);
-    operands.into_iter().any(holds).then_some(operation)
-}
-
-/// Recognises `if (x > variable) variable = x` and its mirror images.
-fn extremum(branch: &ir::Branch, variable: VarId) -> Option<Reduction> {
-    let mut body = branch.body.iter().filter(|stmt| !matches!(stmt.kind, StmtKind::Comment(_)));
-    let (Some(StmtKind::Assign(target, value)), None) = (body.next().map(|stmt| &stmt.kind), body.next()) else {
-        return None;
-    };
-    let ExprKind::Binary(op, left, right) = &bare(&branch.condition).kind else { return None };
-    let greater = match op {
-        BinaryOp::Gt | BinaryOp::Ge => true,
-        BinaryOp::Lt | BinaryOp::Le => false,
-        _ => return None,
-    };
-    let is = |side: &Expr, other: &Expr| bare(side) == target && bare(other) == bare(value);
-    let takes_larger = if is(right, left) { greater } else { is(left, right).then_some(!greater)? };
-    let fits = target.variable() == Some(variable) && matches!(target.ty, Type::Integer(_) | Type::Real(_));
-    fits.then_some(if takes_larger { Reduction::Max } else { Reduction::Min })
 }

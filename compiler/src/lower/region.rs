@@ -5,7 +5,7 @@ use crate::ir::{self, Shape, StmtKind, Storage, Type, Variable};
 use crate::problem::{Problem, Result};
 use crate::sema::{Program, ScopeId, SymbolId};
 use crate::source::Span;
-use crate::syntax::ast::{self, Construct, Counter, CufKernel, Head, LoopControl, Stmt};
+use crate::syntax::ast::{self, Counter, CufKernel, LoopControl, Stmt};
 
 /// A designator in host code that the kernel takes as an argument.
 #[derive(Clone, Copy)]
@@ -23,7 +23,7 @@ pub struct Capture {
 }
 
 /// What host code must pass to launch a loop nest: the loops' bounds, then the captures.
-pub struct Region<'a> {
+pub struct KernelLoop<'a> {
     /// The kernel's index in the module.
     pub procedure: usize,
     /// Innermost first.
@@ -40,7 +40,7 @@ impl Device {
         directive: &CufKernel,
         nest: &'a Stmt,
         span: Span,
-    ) -> Result<Region<'a>> {
+    ) -> Result<KernelLoop<'a>> {
         let unit = program[program.unit_scope(scope)].unit.map_or("", |unit| unit.header.name.name.as_str());
         let name = format!("{unit}_{}", program.cooked.origin(span).line);
         let first = self.module.procedures.len();
@@ -59,26 +59,16 @@ impl Device {
         self.module.procedures.push(procedure);
         let procedure = self.module.procedures.len() - 1;
         self.settle(program, first);
-        Ok(Region { procedure, loops, captures })
+        Ok(KernelLoop { procedure, loops, captures })
     }
 }
 
 /// The operators and variables that the directive names, and a `do concurrent` under it.
 fn reductions<'r>(directive: &'r CufKernel, nest: &'r Stmt) -> Vec<(&'r ast::Ident, &'r ast::Ident)> {
     let clauses =
-        if let Some((_, LoopControl::Concurrent(header))) = as_loop(nest) { &header.locality[..] } else { &[] };
+        if let Some((_, LoopControl::Concurrent(header))) = nest.as_loop() { &header.locality[..] } else { &[] };
     let stated = clauses.iter().flat_map(|clause| itertools::iproduct!(&clause.operator, &clause.names));
     directive.reductions.iter().map(|(operator, name)| (operator, name)).chain(stated).collect()
-}
-
-fn as_loop(stmt: &Stmt) -> Option<(&Construct, &LoopControl)> {
-    match &stmt.kind {
-        ast::StmtKind::Construct(construct) => match &construct.arms[0].head {
-            Head::Do(_, control) => Some((construct, control)),
-            _ => None,
-        },
-        _ => None,
-    }
 }
 
 impl<'a> Lowerer<'_, 'a> {
@@ -99,7 +89,7 @@ impl<'a> Lowerer<'_, 'a> {
                     format!("the directive needs {depth} counted loops with nothing between them"),
                 )
             };
-            let (construct, control) = as_loop(stmt).ok_or_else(not_counted)?;
+            let (construct, control) = stmt.as_loop().ok_or_else(not_counted)?;
             self.enter(construct, true);
             match control {
                 LoopControl::Counted(counter) => loops.insert(0, &**counter),
@@ -116,7 +106,7 @@ impl<'a> Lowerer<'_, 'a> {
                 _ if loops.len() == depth => break (construct, None),
                 (Some(only), None) => only,
                 (first, last) => {
-                    let stray = first.filter(|first| as_loop(first).is_none()).or(last).unwrap_or(stmt);
+                    let stray = first.filter(|first| first.as_loop().is_none()).or(last).unwrap_or(stmt);
                     return Err(Problem::device(
                         stray.site.span,
                         format!("the directive needs {depth} counted loops with nothing between them"),
@@ -151,7 +141,7 @@ impl<'a> Lowerer<'_, 'a> {
             let bounds = self.add_variable(Variable::new(name, Type::Integer(8), Storage::Loop, Shape::Scalar));
             self.procedure.parameters.push(bounds);
             body = vec![ir::Stmt {
-                kind: StmtKind::Parallel { variable, bounds, axis, step, body },
+                kind: StmtKind::Parallel { variable, bounds, axis, step, unroll: 1, body },
                 span: counter.variable.span,
             }];
         }

@@ -153,6 +153,9 @@ impl<'a> Lowerer<'_, 'a> {
             Syntax::Nullify(pointers) => {
                 self.program.exprs(self.scope, pointers)?.iter().try_for_each(|it| self.nullify(it))?
             }
+            Syntax::Acc(construct) => self.directive(construct)?,
+            // One thread runs it.
+            Syntax::Omp(_) => {}
             Syntax::CufKernel(..) => return Err(Problem::device(span, "`!$cuf kernel` belongs in host code")),
         }
         Ok(())
@@ -222,7 +225,7 @@ impl<'a> Lowerer<'_, 'a> {
         lowered
     }
 
-    fn inline(&mut self, body: &'a [Stmt]) -> Result<()> {
+    pub(super) fn inline(&mut self, body: &'a [Stmt]) -> Result<()> {
         let body = self.block(body, None);
         self.output.extend(body);
         Ok(())
@@ -293,9 +296,11 @@ impl<'a> Lowerer<'_, 'a> {
             }
             LoopControl::Counted(counter) => {
                 let variable = self.loop_variable(&counter.variable);
+                let first = self.procedure.variables.len();
                 let body = self.loop_body(construct);
-                self.counted(variable?, counter, body).map(|kind| self.emit(kind))?;
+                self.counted(variable?, counter, body, first).map(|kind| self.emit(kind))?;
             }
+            LoopControl::Concurrent(header) if self.acc.is_some() => self.concurrent_loop(header, construct)?,
             LoopControl::Concurrent(header) => self.concurrent(header, |lowerer| Ok(lowerer.loop_body(construct)))?,
         }
         Ok(())
@@ -308,8 +313,15 @@ impl<'a> Lowerer<'_, 'a> {
         variable.ok_or_else(|| Problem::unsupported(name.span, "this kind of loop variable in device code"))
     }
 
-    fn counted(&mut self, variable: VarId, counter: &ast::Counter, body: Vec<ir::Stmt>) -> Result<StmtKind> {
-        let ty = self.procedure.variables[variable].ty;
+    /// The variables from `own` on were made for the body.
+    fn counted(
+        &mut self,
+        variable: VarId,
+        counter: &ast::Counter,
+        body: Vec<ir::Stmt>,
+        own: VarId,
+    ) -> Result<StmtKind> {
+        let (ty, hints) = (self.procedure.variables[variable].ty, self.hints(own, true));
         let mut bound = |syntax: &ast::Expr| {
             let expr = self.analyse(syntax)?;
             let value = self.scalar(&expr)?;
@@ -319,7 +331,7 @@ impl<'a> Lowerer<'_, 'a> {
         let step = counter.step.as_ref().map_or(Ok(ir::Expr::int(1, ty)), &mut bound)?;
         match (&counter.step, step.integer()) {
             (Some(step), Some(0)) => Err(Problem::typing(step.span, "the step of a loop cannot be zero")),
-            _ => Ok(StmtKind::Do { variable, first, last, step, body }),
+            _ => Ok(StmtKind::Do { variable, first, last, step, body, hints }),
         }
     }
 
@@ -384,12 +396,21 @@ impl<'a> Lowerer<'_, 'a> {
     ) -> Result<()> {
         self.scope = self.program.concurrent_scope(self.scope, header)?;
         self.localise(header)?;
+        self.over_indices(header, body)
+    }
+
+    pub(super) fn over_indices(
+        &mut self,
+        header: &ast::Concurrent,
+        body: impl FnOnce(&mut Self) -> Result<Vec<ir::Stmt>>,
+    ) -> Result<()> {
+        let own = self.procedure.variables.len();
         let indices = self.indices(header.counters.iter().map(|counter| &counter.variable))?;
         let variables: Vec<_> = indices.iter().filter_map(|(_, index)| index.variable()).collect();
         let mut nest =
             self.with_meanings(indices, |lowerer| body(lowerer).and_then(|body| lowerer.under_mask(header, body)))?;
         for (variable, counter) in variables.into_iter().zip(&header.counters) {
-            nest = vec![ir::Stmt { kind: self.counted(variable, counter, nest)?, span: self.span }];
+            nest = vec![ir::Stmt { kind: self.counted(variable, counter, nest, own)?, span: self.span }];
         }
         self.output.extend(nest);
         Ok(())

@@ -48,9 +48,9 @@ impl Options {
             ("fma" | "nofma", "") => self.fma = name == "fma",
             ("fastmath" | "nofastmath", "") => self.fast_math = name == "fastmath",
             ("flushz" | "noflushz", "") => self.flush_to_zero = Some(name == "flushz"),
-            ("managed", _) | ("mem", "managed") => self.managed = true,
+            ("managed", _) | ("mem", "managed") => (self.managed, self.memory_is_chosen) = (true, true),
             ("nomanaged", "") | ("mem", "separate" | "separate:pinnedalloc" | "separate:nopinnedalloc") => {
-                self.managed = false;
+                (self.managed, self.memory_is_chosen) = (false, true);
             }
             ("maxregcount", _) => {
                 let count = value.parse().ok().filter(|&count| count > 0);
@@ -70,6 +70,7 @@ impl Options {
     /// `-ta=tesla:cc70,managed` is `-acc -gpu=cc70,managed`.
     pub(super) fn apply_accelerator(&mut self, item: &str) -> Result<(), FlagError> {
         self.openacc = true;
+        *(if matches!(item, "multicore" | "host") { &mut self.names_host } else { &mut self.names_gpu }) = true;
         match item.split_once(':').unwrap_or((item, "")) {
             ("tesla" | "nvidia" | "multicore" | "host", "") => Ok(()),
             ("tesla" | "nvidia", rest) => self.apply_gpu("-ta", rest),

@@ -36,6 +36,12 @@ pub struct Options {
     pub openmp: bool,
     /// `-acc`: OpenACC's directives are no longer comments.
     pub openacc: bool,
+    /// `-mp=gpu`: OpenMP's `target` regions are meant for the device.
+    pub openmp_target: bool,
+    /// `-stdpar`: `do concurrent` runs on the device.
+    pub stdpar: bool,
+    /// `-Minfo`: notes say what became of each directive and loop.
+    pub info: bool,
     /// Targets named by `-gpu=ccNN` or `-Mcuda=ccNN`.
     pub targets: Vec<u32>,
     /// The toolkit named by `-gpu=cudaX.Y` or `-Mcuda=cudaX.Y`.
@@ -60,6 +66,11 @@ pub struct Options {
     pub library_dirs: Vec<String>,
     /// The names in `-cudalib=`, in lower case. A bare `-cudalib` names none: it links what the program uses.
     pub cuda_libraries: Vec<String>,
+    /// Whether `-acc=` or `-ta=` has named the host, and whether it has named anything else.
+    names_host: bool,
+    names_gpu: bool,
+    /// Whether a flag has said if allocatables are managed.
+    memory_is_chosen: bool,
     /// `-gpu=fastmath`.
     fast_math: bool,
     /// `-gpu=flushz`. Unless a flag says, it goes with `fast_math`.
@@ -103,6 +114,12 @@ impl Default for Options {
             escapes: true,
             openmp: false,
             openacc: false,
+            openmp_target: false,
+            stdpar: false,
+            info: false,
+            names_host: false,
+            names_gpu: false,
+            memory_is_chosen: false,
             targets: Vec::new(),
             toolkit: None,
             fma: true,
@@ -145,7 +162,16 @@ impl Options {
                 other => other?,
             }
         }
+        options.managed |= options.stdpar && !options.memory_is_chosen;
+        if options.openacc_on_host() {
+            options.note("-acc", "names only the host, so compute constructs run there, on one core");
+        }
         Ok(options)
+    }
+
+    /// Whether OpenACC's device is the host, whose memory the program then shares.
+    pub fn openacc_on_host(&self) -> bool {
+        self.openacc && self.names_host && !self.names_gpu
     }
 
     fn apply(&mut self, flag: &str) -> Result<(), FlagError> {
@@ -231,7 +257,9 @@ impl Options {
                 self.note(flag, "checks subscripts in host code only");
             }
             "-Mnobounds" => self.host_flag("-fcheck=bounds", false),
-            "-cuda" | "-Mcuda" | "-cudalib" | "-Mcudalib" | "-Minfo" | "-Mneginfo" => {}
+            "-cuda" | "-Mcuda" | "-cudalib" | "-Mcudalib" => {}
+            "-Minfo" | "-Mneginfo" => self.info = true,
+            "-stdpar" | "-nostdpar" => self.stdpar = flag == "-stdpar",
             _ if lists(names::BEFORE_A_LIST, flag) => return Err(FlagError::MissingValue(flag.into())),
             _ if flag.strip_prefix("-V").is_some_and(|release| release.is_empty() || gpu::is_version(release)) => {}
             _ => return Err(unknown(flag, flag)),
@@ -248,8 +276,21 @@ impl Options {
         match flag {
             "-gpu" | "-cuda" | "-Mcuda" => self.apply_gpu(flag, item)?,
             "-ta" => self.apply_accelerator(item)?,
-            "-acc" => known(names::ACC).map(|()| self.openacc = true)?,
-            "-mp" => known(names::MP).map(|()| self.openmp = true)?,
+            "-acc" => {
+                known(names::ACC)?;
+                self.openacc = true;
+                self.names_host |= lists("host multicore", item);
+                self.names_gpu |= item == "gpu";
+            }
+            "-mp" => {
+                known(names::MP)?;
+                (self.openmp, self.openmp_target) = (true, self.openmp_target || item == "gpu");
+            }
+            "-stdpar" if item == "multicore" => {
+                self.note("-stdpar=multicore", "has no effect: `do concurrent` runs on one core")
+            }
+            "-stdpar" if item == "gpu:acc" => (self.stdpar, self.openacc) = (true, true),
+            "-stdpar" => known("gpu gpu:noacc multicore").map(|()| self.stdpar = true)?,
             "-cudalib" | "-Mcudalib" => {
                 let name = item.split(':').next().unwrap_or_default().to_ascii_lowercase();
                 if !lists(names::CUDA_LIBRARIES, &name) {
@@ -264,7 +305,9 @@ impl Options {
                     self.note(flag, "has no effect: a floating-point exception does not stop the program");
                 }
             }
-            "-Minfo" | "-Mneginfo" => known(names::REPORTS)?,
+            "-Minfo" | "-Mneginfo" => {
+                known(names::REPORTS).map(|()| self.info |= lists("all acc accel stdpar", item))?
+            }
             "-Minform" => known("inform warn severe fatal")?,
             // A program that is right by Fortran 95's rule for assignment is right by Fortran 2003's.
             "-Mallocatable" if item == "95" => {

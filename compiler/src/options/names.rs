@@ -9,8 +9,7 @@ pub const PLAIN: &str = "-O0 -O1 -O2 -O3 -O4 -Ofast -fast -fastsse -Mpreprocess 
 pub const BEFORE_A_VALUE: &str = "-D -U -I -J -L -l -R -o -isystem -module -rpath -tp -Xlinker";
 
 /// Flags that take `=item,item`.
-pub const BEFORE_A_LIST: &str =
-    "-gpu -cuda -Mcuda -cudalib -Mcudalib -ta -acc -mp -mcmodel -Ktrap -Minfo -Mneginfo -Minform -Mallocatable -target";
+pub const BEFORE_A_LIST: &str = "-gpu -cuda -Mcuda -cudalib -Mcudalib -ta -acc -mp -stdpar -mcmodel -Ktrap -Minfo -Mneginfo -Minform -Mallocatable -target";
 
 /// Flags, up to any `=`, that ask for what cufo does anyway, or that concern only speed, debugging, reports or
 /// the kind of file that is made.
@@ -28,7 +27,7 @@ pub const NO_EFFECT: &str = "-c -shared -dynamic -static -static-nvidia -Bstatic
     -Mfprelaxed -Mnofprelaxed -Mfpapprox -Mnofpapprox -Mflushz -Mnoflushz -Mdaz -Mnodaz -Knoieee -Mnouniform -Muniform";
 
 /// Flags, up to any `=`, that change what a program means or is, in a way that cufo lacks.
-pub const UNSUPPORTED: &str = "-stdpar -i2 -Mnoi4 -Mr8intrinsics -Mupcase -Monetrip -Msecond_underscore -Mnomain \
+pub const UNSUPPORTED: &str = "-i2 -Mnoi4 -Mr8intrinsics -Mupcase -Monetrip -Msecond_underscore -Mnomain \
     -Mdollar -Mmpi -Mscalapack -Mmkl -Minit-real -Minit-integer -Minit-local-zero -m32 -pc -E -F -S -M -Mcpp";
 
 /// The linker's options that change what a name refers to.

@@ -35,6 +35,7 @@ impl Options {
         if self.default_real == 8 {
             flags.extend(["-fdefault-real-8", "-fdefault-double-8"]);
         }
+        flags.extend(self.openmp.then_some("-fopenmp"));
         if self.default_integer == 8 {
             flags.push("-fdefault-integer-8");
         }

@@ -154,7 +154,7 @@ impl Program<'_> {
                     return Ok(chosen);
                 }
             }
-            let is_ours = name.name.starts_with("cu") || name.name.starts_with("nvtx") || has_device_data;
+            let is_ours = ["cu", "nvtx", "acc_"].iter().any(|start| name.name.starts_with(start)) || has_device_data;
             if is_ours
                 && class.is_none()
                 && intrinsic.is_none()

@@ -22,7 +22,10 @@ impl<'a> Program<'a> {
             match &stmt.kind {
                 StmtKind::Spec(spec) => {
                     if !specifying
-                        && !matches!(spec, Spec::Inert | Spec::Data(_) | Spec::Entry(..) | Spec::Namelist { .. })
+                        && !matches!(
+                            spec,
+                            Spec::Inert | Spec::Acc(_) | Spec::Data(_) | Spec::Entry(..) | Spec::Namelist { .. }
+                        )
                     {
                         let late = Problem::syntax(stmt.site.span, "declarations come before executable statements");
                         self.problems.push(if matches!(spec, Spec::Declaration { .. }) {
@@ -42,8 +45,10 @@ impl<'a> Program<'a> {
             self[scope].specifications += usize::from(specifying);
         }
         for stmt in body {
-            if let StmtKind::Spec(spec) = &stmt.kind {
-                self.link(scope, spec);
+            match &stmt.kind {
+                StmtKind::Spec(Spec::Acc(directive)) => self.directive(scope, directive),
+                StmtKind::Spec(spec) => self.link(scope, spec),
+                _ => {}
             }
         }
         let result =
@@ -201,9 +206,9 @@ impl<'a> Program<'a> {
                     self[pointee].cray_pointer = Some(symbol);
                 }
             }
-            Spec::Equivalence(objects) => {
-                objects.iter().for_each(|object| self.mention_objects(scope, object, Flags::PLACED))
-            }
+            Spec::Equivalence(objects) => objects
+                .iter()
+                .for_each(|object| self.mention_objects(scope, object, Flags::PLACED | Flags::EQUIVALENCED)),
             Spec::Data(sets) => {
                 for (objects, values) in sets {
                     objects.iter().for_each(|object| self.mention_objects(scope, object, Flags::DATA));
@@ -237,7 +242,7 @@ impl<'a> Program<'a> {
             }
             Spec::Interface(interface, _) => self.interface(scope, interface),
             Spec::Type(definition, _) => self.record(scope, definition),
-            Spec::Import | Spec::Generic(..) | Spec::Inert => {}
+            Spec::Import | Spec::Generic(..) | Spec::Acc(_) | Spec::Inert => {}
         }
         Ok(())
     }

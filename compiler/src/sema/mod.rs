@@ -6,6 +6,7 @@
 //! Device code must be understood in full. Host code need not be, since gfortran has the last word
 //! on it: what is not understood there becomes [`Type::Unknown`], and only certain faults are reported.
 
+mod acc;
 mod arguments;
 mod call;
 mod declare;
@@ -14,6 +15,7 @@ mod expr;
 mod fold;
 mod fold_intrinsic;
 pub mod intrinsics;
+mod liveness;
 mod modules;
 mod records;
 mod scope;
@@ -26,12 +28,14 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 pub use fold::{converted, extent};
+pub use liveness::Need;
 pub use typed::{Call, Expr, ExprKind, Subscript, Via};
 pub use types::{Type, Value};
 
 use crate::Options;
 use crate::problem::Problems;
 use crate::source::{Cooked, Span};
+use crate::syntax::acc::Directive;
 use crate::syntax::ast::{self, Intent, Name, Pass, Space, Target};
 
 macro_rules! arena {
@@ -68,6 +72,10 @@ pub struct Program<'a> {
     pub foreign: Foreign,
     /// The names in declarations that only repeat their type.
     pub redundant: Vec<Span>,
+    /// Within `host_data`: the spellings of the designators that stand for their device copies.
+    pub on_device: Vec<String>,
+    /// The `routine` directives that name a procedure or stand in an interface, by its name.
+    routines: FxHashMap<Name, &'a Directive>,
     scopes: Vec<Scope<'a>>,
     symbols: Vec<Symbol<'a>>,
     procedures: Vec<Procedure<'a>>,
@@ -104,6 +112,8 @@ pub struct Scope<'a> {
     /// Whether it is one of cufo's own modules, or inside one.
     pub builtin: bool,
     pub save_all: bool,
+    /// Its own `routine` directive.
+    routine: Option<&'a Directive>,
     names: FxHashMap<Name, SymbolId>,
     generics: FxHashMap<Name, Vec<SymbolId>>,
     /// By first letter; `None` under `implicit none`.
@@ -141,6 +151,11 @@ bitflags::bitflags! {
         const CRAY_POINTER = 1 << 17;
         /// `character(len=*)`.
         const ASSUMED_LENGTH = 1 << 18;
+        /// In an `!$acc declare`.
+        const DECLARED = 1 << 19;
+        /// In the `link` clause of one, so that only other directives give it a device copy.
+        const LINKED = 1 << 20;
+        const EQUIVALENCED = 1 << 21;
     }
 }
 
@@ -286,6 +301,8 @@ impl<'a> Program<'a> {
             foreign,
             problems,
             redundant: Vec::new(),
+            on_device: Vec::new(),
+            routines: FxHashMap::default(),
             scopes: Vec::new(),
             symbols: Vec::new(),
             procedures: Vec::new(),
@@ -325,7 +342,11 @@ impl<'a> Program<'a> {
     }
 
     pub fn is_in_module(&self, symbol: SymbolId) -> bool {
-        let unit = self[self[symbol].scope].unit;
+        self.is_module(self[symbol].scope)
+    }
+
+    pub fn is_module(&self, scope: ScopeId) -> bool {
+        let unit = self[scope].unit;
         unit.is_some_and(|unit| matches!(unit.header.kind, ast::UnitKind::Module | ast::UnitKind::Submodule))
     }
 }

@@ -14,7 +14,6 @@ const DEVICE_MODULES: &[&str] = &["libm", "cudalibm", "wmma"];
 
 /// Modules that come with nvfortran or beside it, and that cufo lacks.
 const UNSUPPORTED_MODULES: &[&str] = &[
-    "accel_lib",
     "cublasxt",
     "cufftxt",
     "cusolverdn",
@@ -27,7 +26,6 @@ const UNSUPPORTED_MODULES: &[&str] = &[
     "nccl",
     "nvf_wmma",
     "nvshmem",
-    "openacc",
     "sort",
 ];
 
@@ -70,6 +68,8 @@ impl<'a> Program<'a> {
         let has_locals = matches!(header.kind, UnitKind::Subroutine | UnitKind::Function) && !interface;
         self[scope].save_all =
             self.options.save && has_locals && !header.pure && !header.recursive && !self[scope].builtin;
+        // Under OpenMP gfortran would put a main program's arrays on the stack.
+        self[scope].save_all |= self.options.openmp && header.kind == UnitKind::Program;
         if interface {
             self[scope].implicit = self.default_implicit();
         }

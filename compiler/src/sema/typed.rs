@@ -212,6 +212,12 @@ impl Program<'_> {
 
     /// Where the data that an expression designates lives. Any other expression is a host value.
     pub fn space(&self, expr: &Expr) -> Space {
+        // Like managed data, it may be passed for a dummy of either memory.
+        if !self.on_device.is_empty()
+            && expr.chain().any(|part| self.on_device.contains(&self.cooked.spelling(part.span)))
+        {
+            return Space::Managed;
+        }
         let mut spaces = expr.chain().filter_map(Expr::whole).map(|symbol| self[symbol].space);
         spaces.find(|&space| space != Space::Host).unwrap_or_default()
     }

@@ -22,8 +22,8 @@ pub enum Class {
     Comment(usize),
     /// Code or a directive, which starts at this offset.
     Code(LineKind, usize),
-    /// A directive of OpenMP or OpenACC, with the flag that turned it on.
-    Parallel { name: &'static str, flag: &'static str },
+    /// A directive of OpenACC that is a comment for lack of a flag, whose text starts at this offset.
+    Unheeded(usize),
 }
 
 /// Whether a `!` before this text begins a directive or conditional code, and so is no plain comment.
@@ -80,10 +80,10 @@ impl<'o> Joiner<'o> {
         let Options { openmp, openacc, .. } = *self.options;
         if let Some((kind, start)) = SENTINELS.iter().find_map(|&(word, kind)| Some((kind, after(word)?))) {
             Class::Code(kind, start)
-        } else if openmp && after("$omp").is_some() {
-            Class::Parallel { name: "OpenMP", flag: "-mp" }
-        } else if openacc && after("$acc").is_some() {
-            Class::Parallel { name: "OpenACC", flag: "-acc" }
+        } else if let Some(start) = after("$omp").filter(|_| openmp) {
+            Class::Code(LineKind::Omp, start)
+        } else if let Some(code) = after("$acc") {
+            if openacc { Class::Code(LineKind::Acc, code) } else { Class::Unheeded(start) }
         } else {
             let conditional = after("$").filter(|_| openmp).or_else(|| after("@acc").filter(|_| openacc));
             conditional.map_or(Class::Comment(start), |start| Class::Code(LineKind::Statement, start))
@@ -125,11 +125,7 @@ impl<'o> Joiner<'o> {
     pub(super) fn push(&mut self, cooked: &mut Cooked, line: Physical, class: Class) -> Result<(), Fault> {
         match class {
             _ if line.text.trim_ascii().is_empty() => {}
-            Class::Comment(start) => self.statement.comment(&line.text[start..]),
-            Class::Parallel { name, flag } => {
-                let message = format!("{name} is not supported yet; without {flag}, its directives are comments");
-                return Err(Fault(Code::Unsupported, message));
-            }
+            Class::Comment(start) | Class::Unheeded(start) => self.statement.comment(&line.text[start..]),
             Class::Code(LineKind::Compiler, start) if self.switches_form(cooked, &line.text[start..]) => {}
             Class::Code(kind, start) if self.form == Form::Free => self.push_free(cooked, line, kind, start),
             Class::Code(kind, start) => self.push_fixed(cooked, line, kind, start)?,

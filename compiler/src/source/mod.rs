@@ -52,6 +52,10 @@ pub enum LineKind {
     Cuf,
     /// What follows `!dir$` or one of its synonyms.
     Compiler,
+    /// What follows `!$acc`.
+    Acc,
+    /// What follows `!$omp`.
+    Omp,
 }
 
 /// One statement or directive, with its continuation lines joined.
@@ -91,6 +95,11 @@ impl Cooked {
 
     pub fn text(&self, span: Span) -> &str {
         &self.text[span.lo as usize..span.hi as usize]
+    }
+
+    /// The text without blanks or capitals, to tell whether two expressions are written alike.
+    pub fn spelling(&self, span: Span) -> String {
+        self.text(span).replace(' ', "").to_ascii_lowercase()
     }
 
     /// The origins of a span's text: the one that it starts in, and those that start within it.

@@ -41,6 +41,8 @@ struct Pass<'o> {
     once: FxHashSet<u32>,
     depth: usize,
     abandoned: bool,
+    /// Whether the user has been told that OpenACC is off.
+    noted: bool,
 }
 
 impl<'r> Reader<'r> {
@@ -89,7 +91,8 @@ impl<'r> Reader<'r> {
 
     fn cook(&mut self, source: u32, joiner: Joiner, preprocess: bool) -> Vec<Line> {
         let macros = preprocess.then(|| self.predefined.clone());
-        let mut pass = Pass { source, joiner, macros, once: FxHashSet::default(), depth: 0, abandoned: false };
+        let mut pass =
+            Pass { source, joiner, macros, once: FxHashSet::default(), depth: 0, abandoned: false, noted: false };
         self.walk(&mut pass, source);
         pass.joiner.close(&mut self.cooked);
         pass.joiner.lines
@@ -171,6 +174,11 @@ impl<'r> Reader<'r> {
         {
             return self.include(pass, cursor, name);
         }
+        if matches!(class, Class::Unheeded(_)) && !std::mem::replace(&mut pass.noted, true) {
+            let message =
+                "without -acc, the OpenACC directives in this file are comments, and their loops run on the host";
+            self.report(Severity::Note, cursor.file, line, Fault(Code::Flag, message.into()));
+        }
         let physical = Physical { text: &text, file: cursor.file, line, exact: text == within };
         pass.joiner.push(&mut self.cooked, physical, class)
     }
@@ -224,7 +232,7 @@ fn expand<'t>(
         // No statement begins with `//`, so that is a comment in a header that C++ reads too.
         _ if within.starts_with("//") && !joiner.awaits_more() => return Ok(Cow::Borrowed("")),
         Class::Code(_, start) => joiner.start_of_tokens(within, start),
-        Class::Comment(_) | Class::Parallel { .. } => return Ok(Cow::Borrowed(within)),
+        Class::Comment(_) | Class::Unheeded(_) => return Ok(Cow::Borrowed(within)),
     };
     let splices = original.trim_ascii_end().ends_with('\\')
         && without_comment(&original[start..]).trim_ascii_end().ends_with('\\');

@@ -2,6 +2,7 @@
 
 use smol_str::SmolStr;
 
+use super::acc;
 use crate::source::Span;
 
 /// A name in lower case.
@@ -364,6 +365,8 @@ pub enum Spec {
     /// With the span of the whole definition.
     Type(Box<TypeDefinition>, Span),
     Entry(Ident, Vec<Ident>),
+    /// `!$acc declare` or `!$acc routine`.
+    Acc(Box<acc::Directive>),
     /// One that declares nothing, such as `format` or `sequence`.
     Inert,
 }
@@ -439,6 +442,9 @@ pub enum StmtKind {
     Construct(Construct),
     /// A `!$cuf kernel do` directive and its loop.
     CufKernel(Box<CufKernel>, Box<Stmt>),
+    Acc(Box<acc::Construct>),
+    /// An executable directive of OpenMP, which is gfortran's to read.
+    Omp(Box<Omp>),
 }
 
 /// The launch configuration between `<<<` and `>>>`.
@@ -458,6 +464,14 @@ pub struct CufKernel {
     pub chevrons: Option<Chevrons>,
     /// Operators as they are written, with their variables.
     pub reductions: Vec<(Ident, Ident)>,
+}
+
+#[derive(Debug)]
+pub struct Omp {
+    /// The words before the first parenthesis, joined.
+    pub words: String,
+    /// Each variable of which a clause gives every thread a copy, with the clause's name.
+    pub copied: Vec<(Ident, Ident)>,
 }
 
 /// A block construct: each arm is a heading statement and the statements under it.
@@ -582,6 +596,9 @@ impl Stmt {
             StmtKind::Construct(Construct { end: Some(end), .. }) => end.line,
             StmtKind::Construct(Construct { arms, .. }) => arms[0].body.last().map_or(self.site.line, Self::extent),
             StmtKind::CufKernel(_, nest) => nest.extent(),
+            StmtKind::Acc(construct) => {
+                construct.end.map(|end| end.line).or(construct.body.last().map(Self::extent)).unwrap_or(self.site.line)
+            }
             StmtKind::Spec(Spec::Interface(_, whole) | Spec::Type(_, whole)) => *whole,
             _ => self.site.line,
         };

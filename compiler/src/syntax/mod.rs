@@ -2,10 +2,12 @@
 //!
 //! `a(i)` stays an undecided [`ast::ExprKind::Apply`] until names are resolved.
 
+pub mod acc;
 pub mod ast;
 mod lexer;
 mod parser;
 mod structure;
+pub mod walk;
 
 use crate::problem::Problems;
 use crate::source::{Cooked, Line, Span};

@@ -1,5 +1,5 @@
 //! Each file in `tests/diagnostics` marks the lines that get a message: `! error[code]: part of the text`.
-//! No other line may get one.
+//! No other line may get one. A first line that starts with `! flags:` gives the flags.
 
 use std::fs;
 
@@ -21,8 +21,9 @@ fn messages_stand_at_the_marked_lines_and_nowhere_else() {
             .zip(text.lines())
             .filter_map(|(line, text)| Some((line, text.rsplit_once("! ")?.1.split_once("]: ")?)));
         let mut marks: Vec<_> = marks.collect();
-        for diagnostic in compile(&[file(name, &text)], &[], "").diagnostics {
-            let severity = if diagnostic.severity == Severity::Error { "error" } else { "warning" };
+        let flags = text.lines().next().and_then(|first| first.strip_prefix("! flags:")).unwrap_or_default();
+        for diagnostic in compile(&[file(name, &text)], &[], flags).diagnostics {
+            let severity = format!("{:?}", diagnostic.severity).to_lowercase();
             let (class, line) =
                 (format!("{severity}[{}", diagnostic.code.as_str()), diagnostic.location.map_or(0, |it| it.line));
             match marks

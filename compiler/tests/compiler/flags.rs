@@ -2,7 +2,7 @@
 
 use cufo_compiler::{FlagError, Options, Severity};
 
-use crate::{accepted, compile, file, options, refused};
+use crate::{accepted, compile, file, options};
 
 fn refusal(flag: &str) -> FlagError {
     Options::parse(&[flag.into()]).unwrap_err()
@@ -45,11 +45,12 @@ fn old_spellings_mean_what_the_new_ones_do() {
 fn some_flags_change_nothing_and_later_ones_undo_earlier_ones() {
     let lines = [
         "-c -g -gopt -traceback -tp px -tp=haswell -m64 -fPIC -Mlarge_arrays -Mcache_align -Mallocatable=03 -V13.4",
-        "-Minfo -Minfo=accel,ftn -Mneginfo=loop -Minform=warn -Munroll=c:4 -Mvect=simd:256 -Mipa=fast,inline",
+        "-Minfo=ftn -Minform=warn -Munroll=c:4 -Mvect=simd:256 -Mipa=fast,inline",
         "-Mcuda=ptxinfo,keepgpu,loadcache:L1,madconst,charstring,unroll,debug,deepcopy,nordc -gpu=ccnative,lineinfo",
         "-Bstatic -static-nvidia -rpath /opt/lib -R/opt/lib -Wl,--as-needed -Xlinker -export-dynamic -Ktrap=none",
-        "-Msave -Mnosave -mp -Mnoopenmp -acc -noacc -Mnofma -Mfma -gpu=fastmath,managed -Kieee -gpu=nomanaged",
+        "-Msave -Mnosave -mp -Mnoopenmp -acc -noacc -Mnofma -Mfma -gpu=fastmath -Kieee",
     ];
+    assert!(!options("-gpu=managed -gpu=nomanaged").managed);
     for line in lines {
         assert_eq!(options(line), Options::default(), "{line}");
     }
@@ -89,24 +90,20 @@ fn a_flag_that_does_less_here_gets_one_note() {
 }
 
 #[test]
-fn openmp_and_openacc_are_refused_only_at_a_directive() {
-    let with = |line: &str, flags| compile(&[file("a.CUF", format!("i = 1\n{line}\nend"))], &[], flags);
-    for (flag, other, directive, conditional, name) in [
-        ("-mp", "-acc", "!$OMP barrier", "#ifdef _OPENMP\n!$ i = 77\n#endif", "OpenMP"),
-        ("-ta=tesla", "-mp", "  !$acc wait", "#ifdef _OPENACC\n!@acc i = 77\n#endif", "OpenACC"),
+fn conditional_lines_follow_their_own_flag() {
+    for (flag, other, conditional) in [
+        ("-mp", "-acc", "#ifdef _OPENMP\n!$ i = 77\n#endif"),
+        ("-ta=tesla", "-mp", "#ifdef _OPENACC\n!@acc i = 77\n#endif"),
     ] {
-        let (line, message) = refused(with(directive, flag));
-        assert!(line == 2 && message.starts_with(&format!("{name} is not supported yet")), "{message}");
-        accepted(with(directive, other));
-        accepted(with(&format!("#if 0\n{directive}\n#endif"), flag));
-        let has_code = |flag| accepted(with(conditional, flag)).host[0].text.contains("77");
+        let source = [file("a.CUF", format!("i = 1\n{conditional}\nend"))];
+        let has_code = |flag| accepted(compile(&source, &[], flag)).host[0].text.contains("77");
         assert!(has_code(flag) && !has_code(other), "{flag}");
     }
 }
 
 #[test]
 fn a_flag_that_cannot_be_honoured_is_refused_by_name() {
-    for flag in ["-stdpar=gpu", "-Mupcase", "-i2", "-gpu=mem:unified", "-Wl,--wrap=malloc"] {
+    for flag in ["-Mupcase", "-i2", "-gpu=mem:unified", "-Wl,--wrap=malloc"] {
         assert_eq!(refusal(flag), FlagError::Unsupported(flag.into()));
     }
     for (flag, named) in [("-I", "-I"), ("-gpu", "-gpu"), ("-gpu=", "-gpu"), ("-gpu=maxregcount", "-gpu=maxregcount:")]

@@ -1,6 +1,8 @@
 //! The compiler through its public face: text in, text and diagnostics out.
 
+mod dependence;
 mod diagnostics;
+mod directives;
 mod flags;
 mod generated;
 mod robustness;

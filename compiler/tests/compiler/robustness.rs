@@ -16,7 +16,7 @@ fn programs(folder: &Path, found: &mut Vec<String>) {
     for path in paths {
         if path.is_dir() {
             programs(&path, found);
-        } else if path.extension().is_some_and(|suffix| suffix.eq_ignore_ascii_case("cuf")) {
+        } else if path.extension().is_some_and(|suffix| suffix.eq_ignore_ascii_case("cuf") || suffix == "f90") {
             found.push(String::from_utf8_lossy(&fs::read(path).unwrap()).into());
         }
     }
@@ -52,7 +52,7 @@ fn damaged_programs_are_translated_or_refused() {
             }
         }
         let text = words.concat();
-        let outcome = std::panic::catch_unwind(|| compile(&[file(&format!("damaged.{suffix}"), &text)], &[], ""));
+        let outcome = std::panic::catch_unwind(|| compile(&[file(&format!("damaged.{suffix}"), &text)], &[], "-acc -mp -stdpar -gpu=nomanaged -Minfo"));
         prop_assert!(outcome.is_ok_and(|outcome| outcome.translation.is_some() || !outcome.diagnostics.is_empty()), "{text}");
     });
 }

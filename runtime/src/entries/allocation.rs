@@ -156,8 +156,11 @@ extern "C" fn __wrap_malloc(bytes: usize) -> *mut c_void {
 extern "C" fn __wrap_realloc(old: *mut c_void, bytes: usize) -> *mut c_void {
     let runtime = runtime();
     match runtime.allocation_at(old as usize) {
-        // SAFETY: the address is the C allocator's, as it is not ours.
-        None => unsafe { libc::realloc(old, bytes) },
+        None => {
+            forget(old);
+            // SAFETY: the address is the C allocator's, as it is not ours.
+            unsafe { libc::realloc(old, bytes) }
+        }
         Some((_, false)) => runtime.abort(Diagnostic::error(Code::Runtime, "host code tried to resize a device array")),
         Some((old_bytes, true)) => match runtime.managed_as_pinned(old as usize) {
             Some(_) => runtime.allocate_managed(bytes, None),
@@ -182,7 +185,14 @@ extern "C" fn __wrap_free(address: *mut c_void) {
         }
     }
     if !runtime().free(address as usize) {
+        forget(address);
         // SAFETY: the address is null or the C allocator's, as it is not ours.
         unsafe { libc::free(address) }
     }
+}
+
+/// Other data may come to have this address, and must not seem to be on the device.
+fn forget(address: *mut c_void) {
+    // SAFETY: the address is null or the C allocator's.
+    runtime().forget(|| address as usize..address as usize + unsafe { libc::malloc_usable_size(address) });
 }

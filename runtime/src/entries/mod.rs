@@ -2,6 +2,7 @@
 
 mod allocation;
 mod cudafor;
+mod openacc;
 mod statements;
 
 /// Lists functions with their addresses.
@@ -18,10 +19,11 @@ use list;
 pub fn table() -> Vec<(String, usize)> {
     // gfortran puts an underscore after an external's name.
     let symbol = |name: &str| if name.starts_with("__wrap_") { name.into() } else { format!("{name}_") };
-    let fortran = [allocation::table(), statements::table()].into_iter().flatten();
+    let fortran = [allocation::table(), statements::table(), openacc::table()].into_iter().flatten();
     fortran
         .map(|(name, address)| (symbol(name), address))
         .chain(cudafor::table())
+        .chain(openacc::library())
         .chain(crate::libraries::table())
         .collect()
 }

@@ -38,7 +38,7 @@ use self::{
 };
 
 /// `cufo_star` in the module.
-const STAR: i64 = -i64::MAX;
+pub const STAR: i64 = -i64::MAX;
 
 /// One integer, a `dim3`, or a kernel loop's list of three.
 fn sizes(argument: Argument) -> Sizes {
@@ -49,7 +49,15 @@ fn sizes(argument: Argument) -> Sizes {
 
 extern "C" fn cufo_configure(site: i32, kernel: i32, grid: Argument, block: Argument, shared_bytes: i64, stream: i64) {
     let (site, kernel, stream) = (site as usize, kernel as usize, (stream != STAR).then_some(stream));
-    runtime().configure(Configuration { site, kernel, grid: sizes(grid), block: sizes(block), shared_bytes, stream });
+    runtime().configure(Configuration {
+        site,
+        kernel,
+        grid: sizes(grid),
+        block: sizes(block),
+        shared_bytes,
+        stream,
+        directed: None,
+    });
 }
 
 extern "C" fn cufo_pass(argument: Argument) {

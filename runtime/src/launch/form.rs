@@ -12,6 +12,8 @@ use crate::memory::Place;
 #[derive(Default)]
 pub struct Footprint {
     pub address: usize,
+    /// The start of the allocation, which the address itself lies before if only a section is there.
+    pub anchor: usize,
     pub span: Range<usize>,
     pub written: bool,
     /// Its first stride is not one, or an offset or a bound needs more than 32 bits.
@@ -60,7 +62,7 @@ impl Footprint {
     pub fn new(parameter: &Parameter, data: &Data, lower: &[i64], place: Place) -> Self {
         // An element starts a sequence that may run to the end of its array, as an assumed size does.
         let open = match data.dims.last() {
-            None => parameter.passing != Passing::Scalar,
+            None => !matches!(parameter.passing, Passing::Scalar | Passing::Reduction),
             Some(last) => last.extent < 0,
         };
         let span = if open { place.address..place.end } else { Data { address: place.address, ..data.clone() }.span() };
@@ -74,7 +76,8 @@ impl Footprint {
             });
             regular &= axes[0][2] == 1 && small(reach.fold(0, i64::saturating_add));
         }
-        Self { address: place.address, span, written: parameter.written, irregular: !regular }
+        let span = span.start.max(place.start)..span.end.min(place.end);
+        Self { address: place.address, anchor: place.start, span, written: parameter.written, irregular: !regular }
     }
 }
 

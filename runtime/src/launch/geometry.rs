@@ -11,7 +11,7 @@ const MOST_THREADS: i64 = 1024;
 const MOST_BLOCK: [i64; 3] = [1024, 1024, 64];
 const MOST_GRID: [i64; 3] = [i32::MAX as i64, 65535, 65535];
 /// The threads in a block whose size is left to us.
-const DEFAULT_THREADS: i64 = 256;
+pub const DEFAULT_THREADS: i64 = 256;
 
 /// Why a launch did not happen.
 #[derive(Debug)]
@@ -29,13 +29,15 @@ pub struct Trips {
     pub first: i64,
     pub step: i64,
     pub count: i64,
+    /// How many of them a thread should get.
+    pub each: i64,
 }
 
 impl Trips {
     /// `None` if the step is zero.
     pub fn new(first: i64, last: i64, step: i64) -> Option<Self> {
         let count = (i128::from(last) - i128::from(first) + i128::from(step)).checked_div(step.into())?;
-        Some(Self { first, step, count: count.clamp(0, i64::MAX.into()) as i64 })
+        Some(Self { first, step, count: count.clamp(0, i64::MAX.into()) as i64, each: 1 })
     }
 }
 
@@ -55,14 +57,29 @@ fn within(what: &str, sizes: [i64; 3], limits: [i64; 3]) -> Result<[u32; 3], Ref
 }
 
 fn trips_along(loops: &[Trips], axis: usize) -> i64 {
-    loops.get(axis).map_or(1, |trips| trips.count)
+    loops.get(axis).map_or(1, |trips| (trips.count - 1) / trips.each + 1)
 }
 
 /// Stars go to the innermost loops first, whose neighbouring trips touch neighbouring memory.
 pub fn block(asked: Sizes, loops: &[Trips]) -> Result<[u32; 3], Refusal> {
-    let mut room = (DEFAULT_THREADS
-        / asked.iter().flatten().fold(1, |threads: i64, &size| threads.saturating_mul(size.max(1))))
-    .max(1);
+    filled_block(asked, loops, DEFAULT_THREADS)
+}
+
+/// As `block`, with what is asked for cut down to what can be had.
+pub fn wished_block(asked: Sizes, loops: &[Trips], most_threads: i64) -> Result<[u32; 3], Refusal> {
+    let mut room = most_threads.clamp(1, MOST_THREADS);
+    let asked = std::array::from_fn(|axis| {
+        let size =
+            asked[axis].or((axis == 0 && loops.is_empty()).then_some(DEFAULT_THREADS))?.min(room).min(MOST_BLOCK[axis]);
+        room /= size;
+        Some(size)
+    });
+    filled_block(asked, loops, DEFAULT_THREADS.min(most_threads))
+}
+
+fn filled_block(asked: Sizes, loops: &[Trips], threads: i64) -> Result<[u32; 3], Refusal> {
+    let mut room =
+        (threads / asked.iter().flatten().fold(1, |threads: i64, &size| threads.saturating_mul(size.max(1)))).max(1);
     let sizes = std::array::from_fn(|axis| {
         asked[axis].unwrap_or_else(|| {
             let trips = trips_along(loops, axis);
@@ -129,6 +146,12 @@ pub fn shared_bytes(asked: i64, most: i32) -> Result<u32, Refusal> {
     let reason = format!("it asks for {asked} bytes of shared memory, but may have {most}");
     let remedy = if asked > 0 { "; `cudaFuncSetAttribute` can raise that" } else { "" };
     Err(Refusal(Error::INVALID_VALUE, reason + remedy))
+}
+
+/// Whether there is a thread for every trip.
+pub fn covers(geometry: Geometry, loops: &[Trips]) -> bool {
+    let threads = geometry.grid.iter().zip(geometry.block).map(|(&blocks, size)| i64::from(blocks) * i64::from(size));
+    loops.iter().zip(threads).all(|(trips, threads)| trips.count <= threads)
 }
 
 /// Whether the loops can count their trips in 32 bits, one stride past the end included.

@@ -1,22 +1,27 @@
 //! Launching a kernel: gathering its arguments, choosing its form and size, and fetching reductions.
 
+mod directed;
 mod form;
 mod geometry;
 mod occupancy;
+mod scratch;
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use cufo_compiler::manifest::{Kernel, Parameter, Passing, Storage};
 use smallvec::SmallVec;
 
+pub use self::directed::Directed;
 use self::form::{Footprint, Layout};
 pub use self::geometry::Sizes;
 use self::geometry::{Refusal, Trips};
 pub use self::occupancy::Occupancy;
+use self::scratch::Scratch;
 use crate::data::{Argument, Data, integers};
 use crate::device::{Entry, Geometry, Parameters, Stream, kernel_attribute};
 use crate::error::Error;
+use crate::memory::Place;
 use crate::state::Runtime;
 use crate::timing::Launch;
 
@@ -29,6 +34,7 @@ pub struct Configuration {
     pub shared_bytes: i64,
     /// `None` if the launch names none.
     pub stream: Option<i64>,
+    pub directed: Option<Directed>,
 }
 
 /// One argument as the program passed it.
@@ -38,30 +44,28 @@ struct Passed {
     lower: SmallVec<[i64; 4]>,
     /// The bytes of what goes by value, taken before a temporary can vanish.
     value: SmallVec<[u8; 24]>,
+    /// Where the present table has it.
+    place: Option<Place>,
 }
-
-/// Memory for the reductions of one launch, which always ends before the thread makes another.
-#[derive(Clone, Copy, Default)]
-struct Scratch {
-    /// On the device: a count of finished blocks for each reduction, then their partial results.
-    device: usize,
-    device_bytes: usize,
-    /// Pinned, so that the last block stores the results where the host reads them.
-    results: usize,
-}
-
-/// The room for one reduction's result, or its count.
-const SLOT: usize = 16;
-const MOST_REDUCTIONS: usize = 256;
 
 thread_local! {
     /// The launches being built: an argument may call a function that launches too.
     static BUILDING: RefCell<Vec<(Configuration, Vec<Passed>)>> = const { RefCell::new(Vec::new()) };
     /// The emptied list of the last launch's arguments, for the next to fill.
     static SPARE: Cell<Vec<Passed>> = const { Cell::new(Vec::new()) };
-    /// The last launch's site, and the results that the program has not taken yet.
-    static RESULTS: RefCell<(usize, VecDeque<Vec<u8>>)> = const { RefCell::new((0, VecDeque::new())) };
-    static SCRATCH: RefCell<BTreeMap<usize, Scratch>> = const { RefCell::new(BTreeMap::new()) };
+    /// The results that the program has not taken yet. It takes them before it launches another reduction.
+    static RESULTS: RefCell<VecDeque<Reduced>> = const { RefCell::new(VecDeque::new()) };
+}
+
+/// The result of a reduction.
+struct Reduced {
+    site: usize,
+    /// The value before the launch, which stands if there were no trips.
+    initial: SmallVec<[u8; 24]>,
+    /// Where the kernel stores it.
+    slot: Option<usize>,
+    /// The stream to wait for. Only the first result of a launch has one.
+    stream: Option<Stream>,
 }
 
 fn words(bytes: &[u8]) -> impl Iterator<Item = i64> {
@@ -85,7 +89,7 @@ impl Runtime {
             let parameter = &self.manifest.kernels[configuration.kernel].parameters[passed.len()];
             let (data, by_value) = (argument.data(), matches!(parameter.passing, Passing::Value | Passing::Loop));
             let value = if by_value { data.host_bytes() } else { SmallVec::new() };
-            passed.push(Passed { data, lower: SmallVec::new(), value });
+            passed.push(Passed { data, value, ..Passed::default() });
         });
     }
 
@@ -99,8 +103,13 @@ impl Runtime {
     }
 
     pub fn take_result(&self, variable: &Data) {
-        let (site, result) = RESULTS.with_borrow_mut(|(site, results)| (*site, results.pop_front()));
-        self.write(site, variable, &result.expect("generated code takes one result for each reduction"));
+        let Reduced { site, initial, slot, stream } =
+            RESULTS.with_borrow_mut(VecDeque::pop_front).expect("generated code takes one result for each reduction");
+        if let Some(stream) = stream {
+            self.check(site, "this kernel loop", self.device().finish_stream(stream, true));
+        }
+        let stored = slot.map(|slot| Data::bytes_at(slot, initial.len()).host_bytes());
+        self.write(site, variable, &stored.unwrap_or(initial));
     }
 
     pub fn launch(&self) {
@@ -120,26 +129,35 @@ impl Runtime {
         }
         let (configuration, mut passed) = BUILDING.with_borrow_mut(Vec::pop).expect("the launch was configured");
         let (site, mut copies) = (configuration.site, Vec::new());
+        self.find_copies(site, kernel, &mut passed);
         let started = self.launch_stream(&configuration, &passed).and_then(|stream| {
             for (parameter, passed) in kernel.parameters.iter().zip(&mut passed) {
                 match parameter.passing {
+                    // A directive's result that belongs on the device never leaves it.
+                    Passing::Reduction
+                        if configuration.directed.is_some()
+                            && (passed.place.is_some() || self.reach(passed.data.address)?.is_some()) => {}
+                    _ if parameter.copies.is_some() => {}
                     Passing::Reduction => passed.value = self.read(site, &passed.data).into(),
                     _ if passed.data.address != 0 && form::needs_copy(parameter, &passed.data) => {
                         // The copy may be made on another stream.
                         self.device().finish_stream(stream, true)?;
                         let copy = passed.data.packed_at(self.pack(site, &passed.data));
+                        passed.place = None;
                         copies.push((std::mem::replace(&mut passed.data, copy.clone()), copy, parameter.written));
                     }
                     _ => {}
                 }
             }
-            self.start(&configuration, kernel, &passed, stream)
+            self.start(&configuration, kernel, &mut passed, stream)
         });
         passed.clear();
         SPARE.set(passed);
         if let Err(Refusal(error, reason)) = started {
             // A reduction's variable would be wrong on the very next line.
-            if kernel.parameters.iter().any(|parameter| parameter.passing == Passing::Reduction) {
+            if configuration.directed.is_some()
+                || kernel.parameters.iter().any(|parameter| parameter.passing == Passing::Reduction)
+            {
                 self.check(site, "this kernel loop", if error.is_kernel_fault() { Err(error) } else { Ok(()) });
                 self.fail(site, format!("this kernel loop cannot run: {reason}"));
             }
@@ -180,7 +198,7 @@ impl Runtime {
         &self,
         configuration: &Configuration,
         kernel: &Kernel,
-        passed: &[Passed],
+        passed: &mut [Passed],
         stream: Stream,
     ) -> Result<(), Refusal> {
         let (site, device) = (configuration.site, self.device());
@@ -188,76 +206,90 @@ impl Runtime {
             kernel
                 .parameters
                 .iter()
-                .zip(passed)
-                .filter(move |(parameter, _)| parameter.passing == passing)
+                .zip(&*passed)
+                .filter(move |(it, _)| it.passing == passing)
                 .map(|(_, passed)| passed)
         };
         let loops: SmallVec<[_; 3]> = of(Passing::Loop).map(|passed| self.trips(site, passed)).collect();
-        let mut results: VecDeque<_> = of(Passing::Reduction).map(|passed| passed.value.to_vec()).collect();
+        let unlaunched = |passed: &Passed| Reduced { site, initial: passed.value.clone(), slot: None, stream: None };
+        let mut results: SmallVec<[_; 2]> = of(Passing::Reduction).map(unlaunched).collect();
         if loops.iter().all(|trips| trips.count > 0) {
-            let footprints: SmallVec<[_; 8]> = kernel
-                .parameters
-                .iter()
-                .zip(passed)
-                .map(|(parameter, passed)| self.footprint(site, parameter, passed))
-                .collect();
+            let pairs = kernel.parameters.iter().zip(&*passed);
+            let footprints: SmallVec<[_; 8]> =
+                pairs.map(|(parameter, passed)| self.footprint(site, parameter, passed)).collect();
             let mut entry = Entry {
                 kernel: configuration.kernel,
                 general: kernel.general_symbol.is_some() && !form::is_tuned(&footprints),
             };
-            let block = geometry::block(configuration.block, &loops)?;
-            let shared_bytes = match configuration.shared_bytes {
-                0 => 0,
-                asked => geometry::shared_bytes(
-                    asked,
-                    device.kernel_attribute(entry, kernel_attribute::MOST_DYNAMIC_SHARED)?,
-                )?,
+            let geometry = match configuration.directed {
+                Some(wish) => self.directed_geometry(wish, configuration.block, entry, passed, &loops)?,
+                None => self.geometry(configuration, entry, &loops, !results.is_empty())?,
             };
-            // With reductions, more blocks than the device holds at once would only leave more to fold.
-            let most_blocks = match results.is_empty() && !kernel.cooperative {
-                true => u32::MAX,
-                false => self.most_resident_blocks(entry, block.iter().product(), shared_bytes)?,
-            };
-            let cluster = kernel.cluster.unwrap_or([1; 3]);
-            let grid = match kernel.cooperative {
-                true => geometry::resident_grid(configuration.grid, cluster, most_blocks)?,
-                false => geometry::grid(configuration.grid, block, &loops, most_blocks)?,
-            };
-            let geometry = Geometry { grid: geometry::in_clusters(grid, cluster)?, block, shared_bytes };
-            entry.general |= !geometry::has_small_counters(geometry, &loops);
+            entry.general |= !geometry::has_small_counters(geometry, &loops)
+                || (kernel.one_trip_each && !geometry::covers(geometry, &loops));
             let blocks = geometry.grid.into_iter().map(|count| count as usize).product();
-            let scratch = if results.is_empty() { Scratch::default() } else { self.scratch(results.len(), blocks)? };
-            let parameters = self.pack_parameters(kernel, passed, &footprints, &loops, scratch, blocks);
+            let scratch =
+                self.scratch(stream, results.len(), blocks, directed::private_bytes(kernel, passed, geometry))?;
+            self.place_private_arrays(kernel, passed, geometry, scratch, stream)?;
+            let parameters = self.pack_parameters(kernel, passed, &footprints, &loops, scratch);
             let start = || device.launch(entry, geometry, stream, parameters);
-            self.time_launch(Launch { site, entry, geometry }, stream, start)?;
-            if !results.is_empty() {
-                device.finish_stream(stream, true)?;
-            }
-            for (index, result) in results.iter_mut().enumerate() {
-                let slot =
-                    Data { address: scratch.results + index * SLOT, element_bytes: result.len(), ..Data::default() };
-                result.copy_from_slice(&slot.host_bytes());
+            self.time_launch(Launch { site, caller: self.caller(), entry, geometry }, stream, start)?;
+            let mut unawaited = Some(stream);
+            for (index, result) in results.iter_mut().enumerate().filter(|(_, it)| !it.initial.is_empty()) {
+                (result.slot, result.stream) = (Some(scratch.of_reduction(index)[2]), unawaited.take());
             }
         }
-        RESULTS.set((site, results));
+        RESULTS.with_borrow_mut(|all| all.extend(results.into_iter().filter(|it| !it.initial.is_empty())));
         Ok(())
     }
 
+    fn geometry(
+        &self,
+        configuration: &Configuration,
+        entry: Entry,
+        loops: &[Trips],
+        reduces: bool,
+    ) -> Result<Geometry, Refusal> {
+        let (kernel, block) = (&self.manifest.kernels[entry.kernel], geometry::block(configuration.block, loops)?);
+        let shared_bytes = match configuration.shared_bytes {
+            0 => 0,
+            asked => geometry::shared_bytes(
+                asked,
+                self.device().kernel_attribute(entry, kernel_attribute::MOST_DYNAMIC_SHARED)?,
+            )?,
+        };
+        // With reductions, more blocks than the device holds at once would only leave more to fold.
+        let most_blocks = match reduces || kernel.cooperative {
+            true => self.most_resident_blocks(entry, block.iter().product(), shared_bytes)?,
+            false => u32::MAX,
+        };
+        let cluster = kernel.cluster.unwrap_or([1; 3]);
+        let grid = match kernel.cooperative {
+            true => geometry::resident_grid(configuration.grid, cluster, most_blocks)?,
+            false => geometry::grid(configuration.grid, block, loops, most_blocks)?,
+        };
+        Ok(Geometry { grid: geometry::in_clusters(grid, cluster)?, block, shared_bytes })
+    }
+
     fn trips(&self, site: usize, passed: &Passed) -> Trips {
-        let bounds: SmallVec<[_; 3]> = integers(&passed.value, 8).collect();
-        Trips::new(bounds[0], bounds[1], bounds[2]).unwrap_or_else(|| self.fail(site, "the step of this loop is zero"))
+        let bounds: SmallVec<[_; 4]> = integers(&passed.value, 8).collect();
+        let trips = Trips::new(bounds[0], bounds[1], bounds[2])
+            .unwrap_or_else(|| self.fail(site, "the step of this loop is zero"));
+        Trips { each: bounds.get(3).copied().unwrap_or(1), ..trips }
     }
 
     /// The device memory that an argument gives the kernel.
     fn footprint(&self, site: usize, parameter: &Parameter, passed: &Passed) -> Footprint {
         let data = &passed.data;
-        if data.address == 0 || matches!(parameter.passing, Passing::Value | Passing::Loop | Passing::Reduction) {
+        if data.address == 0 || !passed.value.is_empty() || parameter.copies.is_some() {
             return Footprint::default();
         }
-        match self.check(site, "reaching an argument", self.reach(data.address)) {
+        match passed.place.or_else(|| self.check(site, "reaching an argument", self.reach(data.address))) {
             Some(place) => Footprint::new(parameter, data, &passed.lower, place),
             // An empty section may start anywhere.
-            None if data.len() == 0 => Footprint { address: data.address, ..Footprint::default() },
+            None if data.len() == 0 => {
+                Footprint { address: data.address, anchor: data.address, ..Footprint::default() }
+            }
             None => self.fail(
                 site,
                 format!("the data for `{}` is not in device memory; is a subscript out of bounds?", parameter.name),
@@ -272,52 +304,39 @@ impl Runtime {
         footprints: &[Footprint],
         loops: &[Trips],
         scratch: Scratch,
-        blocks: usize,
     ) -> Parameters {
         let reachable = |address| self.device().kernel_address(address) as i64;
         let (mut packed, mut loops, mut reductions) = (Parameters::default(), loops.iter(), 0..);
         for ((parameter, passed), footprint) in kernel.parameters.iter().zip(passed).zip(footprints) {
+            let address = match parameter.copies {
+                Some(_) => reachable(passed.data.address),
+                None => {
+                    reachable(footprint.anchor).wrapping_add(footprint.address.wrapping_sub(footprint.anchor) as i64)
+                }
+            };
             match parameter.passing {
                 // An absent or unallocated scalar that a kernel loop names has no bytes.
                 Passing::Value => packed
                     .push(words(&passed.value).chain(std::iter::repeat(0)).take(parameter.element_bytes.div_ceil(8))),
-                Passing::Scalar | Passing::Sequence => packed.push([reachable(footprint.address)]),
+                Passing::Scalar | Passing::Sequence => packed.push([address]),
                 Passing::Loop => {
                     packed.push(loops.next().into_iter().flat_map(|trips| [trips.first, trips.step, trips.count]))
                 }
                 Passing::Reduction => {
-                    let index = reductions.next().unwrap_or_default();
-                    let partials = scratch.device + SLOT * (MOST_REDUCTIONS + index * blocks);
-                    let addresses = [partials, scratch.device + SLOT * index, scratch.results + SLOT * index];
-                    packed.push(addresses.map(reachable).into_iter().chain(words(&passed.value)));
+                    let [partials, finished, result] =
+                        scratch.of_reduction(reductions.next().unwrap_or_default()).map(reachable);
+                    let initial =
+                        words(&passed.value).chain(std::iter::repeat(0)).take(parameter.element_bytes.div_ceil(8));
+                    let target = if passed.value.is_empty() { [address, 1] } else { [result, 0] };
+                    packed.push([partials, finished].into_iter().chain(target).chain(initial));
                 }
                 Passing::Array { rank, .. } => {
                     let layout = Layout::new(rank, &passed.data, &passed.lower);
-                    packed.push([reachable(footprint.address)
-                        .wrapping_sub(layout.origin().wrapping_mul(parameter.element_bytes as i64))]);
+                    packed.push([address.wrapping_sub(layout.origin().wrapping_mul(parameter.element_bytes as i64))]);
                     packed.push(layout.words());
                 }
             }
         }
         packed
-    }
-
-    fn scratch(&self, reductions: usize, blocks: usize) -> Result<Scratch, Refusal> {
-        if reductions > MOST_REDUCTIONS {
-            return Err(Refusal(Error::INVALID_VALUE, format!("it has more than {MOST_REDUCTIONS} reductions")));
-        }
-        let (device, needed) = (self.device(), SLOT * (MOST_REDUCTIONS + reductions * blocks));
-        let mut scratch = SCRATCH.with_borrow(|all| all.get(&self.current_device()).copied().unwrap_or_default());
-        if scratch.device_bytes < needed {
-            match scratch.device {
-                0 => scratch.results = device.allocate_pinned(SLOT * MOST_REDUCTIONS)?,
-                old => device.free(old, scratch.device_bytes),
-            }
-            (scratch.device, scratch.device_bytes) = (device.allocate(needed)?, needed);
-            device.fill(scratch.device, &[0], SLOT * MOST_REDUCTIONS)?;
-            device.finish_stream(0, true)?;
-            SCRATCH.with_borrow_mut(|all| all.insert(self.current_device(), scratch));
-        }
-        Ok(scratch)
     }
 }

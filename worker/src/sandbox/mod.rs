@@ -164,6 +164,8 @@ impl Sandbox {
         command.current_dir(&folders.work).env_clear().env("HOME", home).env("TMPDIR", temporary);
         // The driver would keep what it compiles in the home folder, whose files go back to the user.
         command.envs(grants.gpus.then(|| ("CUDA_CACHE_PATH", temporary.join("cuda"))));
+        // Under OpenMP all local arrays are on the threads' stacks. Untouched pages cost nothing.
+        command.env("OMP_STACKSIZE", "256M");
         command.env("PATH", "/usr/local/bin:/usr/bin:/bin");
         command.env("LD_LIBRARY_PATH", env::join_paths(libraries).map_err(io::Error::other)?);
         // Passing an internal procedure puts code on the stack. From 2.41 on, glibc loads such a library only into

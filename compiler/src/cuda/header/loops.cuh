@@ -45,4 +45,13 @@ template <class Index, int Along> struct Spread {
   CUFO_INLINE void advance() { trip += Along > 2 ? 1 : along(gridDim) * along(blockDim); }
 };
 
+// The same where the tuned form is only launched with a thread for every trip, so that no loop is left in it.
+template <class Index, int Along> struct OneTrip : Spread<Index, Along> {
+  CUFO_INLINE OneTrip(const Loop& loop, int64 step) : Spread<Index, Along>(loop, step) {}
+  CUFO_INLINE void advance() {
+    if constexpr (sizeof(Index) == sizeof(int)) this->trip = this->trips;
+    else Spread<Index, Along>::advance();
+  }
+};
+
 }  // namespace cufo

@@ -27,10 +27,12 @@ CUFO_OPERATION(Eqv, T(true), T(!a == !b))
 CUFO_OPERATION(Neqv, T(false), T(!a != !b))
 
 // Scratch space for one reduction, and the value that the variable had before the loop.
+// If the result goes straight into the variable, that has the value instead.
 template <class T> struct Reduction {
   T* partials;
   unsigned* finished;
   T* result;
+  int64 is_in_place;
   T initial;
 };
 
@@ -82,7 +84,7 @@ template <class Operation, class T> CUFO_INLINE void reduce(const Reduction<T>& 
   value = Operation::template identity<T>();
   for (unsigned block = thread; block < blocks; block += threads) value = Operation::apply(value, fresh(total.partials[block]));
   value = reduce_block<Operation>(value, thread, threads);
-  if (thread == 0) *total.result = Operation::apply(total.initial, value);
+  if (thread == 0) *total.result = Operation::apply(total.is_in_place ? *total.result : total.initial, value);
   __syncthreads();
 }
 

@@ -1,11 +1,12 @@
 //! Habits in declarations and names.
 
-use crate::host::Rewriter;
-use crate::host::allocate::listed;
+use crate::host::allocate::{bounds_of, listed};
+use crate::host::{Rewriter, deferred_shape};
 use crate::problem::{Problem, Result};
 use crate::sema::{Flags, RecordId, Type};
 use crate::source::Span;
 use crate::syntax::ast::{self, Attribute, AttributeKind, Concurrent, Entity, Stmt, Unit, UnitKind};
+use crate::syntax::walk::flatten;
 
 /// The procedures of nvfortran's portability library that gfortran has too.
 const LIBRARY: &str = "abort access chdir ctime derf derfc dtime erf erfc etime exit fdate flush getarg getcwd getenv getlog \
@@ -44,6 +45,30 @@ impl Rewriter<'_, '_> {
         }
     }
 
+    /// nvfortran lets a procedure free an allocatable that it has declared `intent(in)`.
+    pub(in crate::host) fn freed_inputs(
+        &mut self,
+        line: Span,
+        typed: bool,
+        attributes: &[Attribute],
+        entities: &[Entity],
+    ) {
+        let intent = attributes.iter().find(|it| matches!(it.kind, AttributeKind::Intent(ast::Intent::In)));
+        let Some((intent, procedure)) = intent.zip(self.program[self.scope].procedure) else { return };
+        let is_freed = |entity: &Entity| {
+            let name = &entity.name.name;
+            let frees = |stmt: &&Stmt| {
+                matches!(&stmt.kind, ast::StmtKind::Deallocate { objects, .. }
+                    if objects.iter().any(|it| it.name().is_some_and(|it| it.name == *name)))
+            };
+            self.program.local(self.scope, name).is_some_and(|id| self.program[id].has(Flags::ALLOCATABLE))
+                && flatten(&self.program[procedure].unit.body).iter().any(frees)
+        };
+        if entities.iter().any(is_freed) {
+            self.host.edits.replace(if typed { intent.span } else { line }, "");
+        }
+    }
+
     pub(in crate::host) fn enumerators(&mut self, entities: &[Entity]) {
         for (value, _) in entities.iter().filter_map(|entity| entity.init.as_ref()) {
             if let ast::ExprKind::Boz(bits) = value.kind {
@@ -78,35 +103,51 @@ impl Rewriter<'_, '_> {
 
     /// gfortran knows no locality clauses. Trips that run in order need only `local`'s variables.
     pub(in crate::host) fn locality(&mut self, header: &Concurrent, body: &[Stmt]) -> Result<()> {
-        let mut declarations = Vec::new();
-        for (clause, name) in header
-            .locality
-            .iter()
-            .filter(|it| it.keyword.name.starts_with("local"))
-            .flat_map(|it| it.names.iter().map(move |name| (it, name)))
-        {
-            let variable = self.program.name(self.scope, name)?;
-            let bounds = variable.whole().and_then(|id| self.program[id].constant_bounds());
-            let Some(bounds) = bounds.filter(|_| {
-                clause.keyword.name == "local" && variable.ty.kind().is_some() && !self.is_device(&variable)
-            }) else {
-                return Err(Problem::unsupported(
-                    name.span,
-                    format!("`{}` of this variable in host code", clause.keyword.name),
-                ));
+        let (mut declarations, mut statements, mut names) = (Vec::new(), Vec::new(), Vec::new());
+        let clauses = header.locality.iter().filter(|it| it.keyword.name.starts_with("local"));
+        for (clause, name) in clauses.flat_map(|it| it.names.iter().map(move |name| (it, name))) {
+            let (variable, keyword) = (self.program.name(self.scope, name)?, &clause.keyword.name);
+            let is_plain = matches!(variable.ty, Type::Record(_)) || variable.ty.kind().is_some();
+            let Some(rank) = variable.rank.filter(|_| is_plain && !self.is_device(&variable)) else {
+                return Err(Problem::unsupported(name.span, format!("`{keyword}` of this variable in host code")));
             };
-            let bounds =
-                bounds.into_iter().map(|(lower, upper)| [lower, upper].map(|bound| bound.to_string())).collect();
-            declarations.push(format!("{} :: {}{}", self.program.type_name(variable.ty), name.name, listed(&bounds)));
+            let (own, ty) = (format!("cufo_local_{}", names.len()), self.program.type_name(variable.ty));
+            match variable.whole().and_then(|id| self.program[id].constant_bounds()) {
+                Some(bounds) => {
+                    let bounds = bounds.into_iter().map(|(lower, upper)| [lower, upper].map(|it| it.to_string()));
+                    declarations.push(format!("{ty} :: {own}{}", listed(&bounds.collect())));
+                }
+                None => {
+                    self.uses_runtime = true;
+                    declarations.push(format!("{ty}, allocatable :: {own}{}", deferred_shape(rank)));
+                    statements.push(format!("allocate({own}{})", listed(&bounds_of(&name.name, rank))));
+                }
+            }
+            statements.extend((keyword == "local_init").then(|| format!("{own} = {}", name.name)));
+            names.push(format!("{} => {own}", name.name));
         }
         if !header.locality.is_empty() {
             self.host.edits.replace(header.locality_span, "");
         }
-        if let (Some(first), Some(last), false) = (body.first(), body.last(), declarations.is_empty()) {
-            self.host.edits.insert_before(first.site.line, std::iter::once("block".into()).chain(declarations));
-            self.host.edits.insert_after(last.extent(), ["end block".into()]);
+        if let (Some(first), Some(last), false) = (body.first(), body.last(), names.is_empty()) {
+            let opening =
+                [vec!["block".into()], declarations, statements, vec![format!("associate ({})", names.join(", "))]];
+            self.host.edits.insert_before(first.site.line, opening.concat());
+            self.host.edits.insert_after(last.extent(), ["end associate".into(), "end block".into()]);
         }
         Ok(())
+    }
+
+    /// gfortran takes no type in the header of a `do concurrent` or a `forall`, so a `block` declares the indices.
+    pub(in crate::host) fn typed_indices(&mut self, arm: &ast::Arm, extent: Span) {
+        let (ast::Head::Do(_, ast::LoopControl::Concurrent(header)) | ast::Head::Forall(header)) = &arm.head else {
+            return;
+        };
+        let Some((ty, first)) = header.index_type.as_ref().zip(header.counters.first()) else { return };
+        let names = itertools::join(header.counters.iter().map(|counter| &counter.variable.name), ", ");
+        self.host.edits.insert_before(arm.site.line, ["block".into(), format!("{} :: {names}", self.text(ty.span))]);
+        self.host.edits.replace(Span { lo: ty.span.lo, hi: first.variable.span.lo }, "");
+        self.host.edits.insert_after(extent, ["end block".into()]);
     }
 
     /// The name under which gfortran knows a module.

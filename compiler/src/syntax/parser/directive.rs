@@ -33,6 +33,30 @@ impl Parser<'_> {
         Ok(vec![self.expr_or_star()?])
     }
 
+    /// Of OpenMP, only what concerns the device is read.
+    pub(super) fn omp_directive(&mut self) -> Result<ItemKind> {
+        let (mut words, mut copied) = (String::new(), Vec::new());
+        while self.nth(1).text != "(" || words.is_empty() {
+            let Some(word) = self.optional_ident() else { break };
+            words += &word.name;
+        }
+        while !self.at_end() {
+            let clause = self.word();
+            let copies = ["private", "firstprivate", "lastprivate", "copyin", "copyprivate", "reduction"]
+                .contains(&&*clause.name);
+            let end = self.after_parentheses(self.at).filter(|_| self.at("(")).unwrap_or(self.at);
+            while self.at < end {
+                let is_variable = copies && self.peek().kind == Kind::Name && self.nth(1).text != ":";
+                let word = self.word();
+                copied.extend(is_variable.then(|| (clause.clone(), word)));
+            }
+        }
+        Ok(ItemKind::Stmt(match ["threadprivate", "declare", "requires"].iter().any(|it| words.starts_with(it)) {
+            true => StmtKind::Spec(Spec::Inert),
+            false => StmtKind::Omp(Box::new(Omp { words, copied })),
+        }))
+    }
+
     /// `ignore_tkr [[(letters)] name]...`
     pub(super) fn ignore_tkr(&mut self) -> Result<ItemKind> {
         let entries = self.list(|parser| {

@@ -1,13 +1,16 @@
 //! Parses one statement at a time; `structure` then nests them.
 
+mod acc;
 mod action;
 mod declaration;
 mod directive;
 mod expr;
 mod heading;
+mod pgi;
 
 use smol_str::StrExt;
 
+use super::acc::Directive;
 use super::ast::*;
 use super::lexer::{Kind, Token, tokenize};
 use crate::problem::{Problem, Result};
@@ -34,6 +37,10 @@ pub enum ItemKind {
     ModuleProcedure(Vec<Ident>),
     Type(Box<TypeDefinition>),
     CufKernel(Box<CufKernel>),
+    /// With the `loop` half of a combined directive.
+    Acc(Box<Directive>, Option<Box<Directive>>),
+    /// With whether it ends a combined construct.
+    AccEnd(super::acc::Kind, bool),
 }
 
 pub struct Parser<'t> {
@@ -75,6 +82,8 @@ impl<'t> Parser<'t> {
             LineKind::Compiler if lexed.is_ok() && self.eat("ignore_tkr") => self.ignore_tkr()?,
             LineKind::Compiler => return Ok(None),
             LineKind::Cuf => lexed.and_then(|()| self.cuf_directive())?,
+            LineKind::Acc => lexed.and_then(|()| self.acc_directive())?,
+            LineKind::Omp => lexed.and_then(|()| self.omp_directive())?,
             LineKind::Statement => lexed.and_then(|()| self.statement())?,
         };
         self.expect_end()?;

@@ -61,7 +61,7 @@ fn query<T>(result: Out<T>, call: impl FnOnce(&'static Runtime) -> Result<T>) ->
 }
 
 /// Fills a Fortran string.
-fn pad(string: &mut [u8], text: &str) {
+pub fn pad(string: &mut [u8], text: &str) {
     string.iter_mut().zip(text.bytes().chain(std::iter::repeat(b' '))).for_each(|(place, byte)| *place = byte);
 }
 

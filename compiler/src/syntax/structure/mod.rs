@@ -1,5 +1,7 @@
 //! Nests statements into constructs and program units.
 
+mod acc;
+
 use std::iter::Peekable;
 
 use super::ast::*;
@@ -13,14 +15,16 @@ pub fn units(items: Vec<Item>) -> Result<Vec<Unit>> {
     let mut builder =
         Builder { items: items.into_iter().peekable(), depth: 0, last_label: None, last: Span::default() };
     let mut units = Vec::new();
-    while let Some(first) = builder.items.peek() {
+    while let (routines, Some(first)) = (builder.routines(), builder.items.peek()) {
         let start = first.site.line;
-        units.push(match builder.header() {
+        let mut unit = match builder.header() {
             Some((header, site)) => builder.unit(header, Some(site), start)?,
             None => {
                 builder.unit(Header::new(UnitKind::Program, Ident { name: "main".into(), span: start }), None, start)?
             }
-        });
+        };
+        unit.body.splice(0..0, routines);
+        units.push(unit);
     }
     Ok(units)
 }
@@ -81,6 +85,9 @@ impl Builder {
             }
             (Some(item), _) => Ok(item.site),
             (None, _) => Err(match self.items.peek() {
+                Some(Item { site, kind: ItemKind::AccEnd(kind, _) }) => {
+                    Problem::syntax(site.span, format!("no `{}` construct can end here", kind.name()))
+                }
                 Some(item) => {
                     Problem::syntax(item.site.span, format!("expected `end {keyword}` before this statement"))
                 }
@@ -105,8 +112,10 @@ impl Builder {
         let body = self.block(None)?;
         let contains = self.next_if(|kind| matches!(kind, ItemKind::Contains)).map(|item| item.site);
         let mut children = Vec::new();
-        while let Some((header, site)) = contains.and_then(|_| self.header()) {
-            children.push(self.procedure(header, site)?);
+        while let Some((routines, (header, site))) = contains.and_then(|_| Some((self.routines(), self.header()?))) {
+            let mut child = self.procedure(header, site)?;
+            child.body.splice(0..0, routines);
+            children.push(child);
         }
         let keyword = match header.kind {
             UnitKind::Program => "program",
@@ -141,6 +150,15 @@ impl Builder {
             let Some(stmt) = stmt else { break };
             body.push(stmt);
             if until.is_some() && self.last_label == until {
+                if let Some(Stmt { site, kind: StmtKind::Acc(construct) }) = body.last()
+                    && construct.directive.kind.is_compute()
+                {
+                    let problem = Problem::unsupported(
+                        site.span,
+                        "a compute construct that shares its last statement with a host loop",
+                    );
+                    return Err(problem.hint("give each loop its own `end do`"));
+                }
                 break;
             }
         }
@@ -169,12 +187,13 @@ impl Builder {
 
     fn statement(&mut self) -> Result<Option<Stmt>> {
         use ItemKind::*;
-        let next = self.next_if(|kind| matches!(kind, Stmt(_) | Open(..) | Interface(_) | Type(_)));
+        let next = self.next_if(|kind| matches!(kind, Stmt(_) | Open(..) | Interface(_) | Type(_) | Acc(..)));
         let Some(Item { site, kind }) = next else { return Ok(None) };
         let kind = self.nested(site.span, |builder| match kind {
             Open(name, head) => builder.construct(site, name, head).map(StmtKind::Construct),
             Interface(generic) => builder.interface(site, generic).map(StmtKind::Spec),
             Type(definition) => builder.type_definition(site, definition).map(StmtKind::Spec),
+            Acc(directive, of_loop) => builder.acc(site, *directive, of_loop),
             Stmt(kind) => Ok(kind),
             _ => Err(Problem::syntax(site.span, "this statement is out of place")),
         })?;

@@ -1,6 +1,6 @@
 //! Follows one scalar through a list of statements, to see whether it is set before it is read.
 
-use crate::ir::{Expr, ExprKind, LabelId, Module, Stmt, StmtKind, VarId};
+use super::{Expr, ExprKind, LabelId, Module, Stmt, StmtKind, Type, VarId};
 use crate::source::Span;
 
 /// How many calls deep an argument is followed; beyond that it counts as read.
@@ -17,6 +17,8 @@ pub struct Flow<'f> {
     /// Whether anything so far, on any path, has set it.
     pub assigned: bool,
     pub read: bool,
+    /// Whether every path that reaches the end has set it.
+    pub set_at_end: bool,
     /// A read that nothing in the statements can have come before.
     pub carried: Option<Span>,
     /// A read that some path reaches without setting it.
@@ -26,6 +28,19 @@ pub struct Flow<'f> {
 impl<'f> Flow<'f> {
     pub fn through(module: &'f Module, body: &[Stmt], variable: VarId, member: Option<usize>) -> Self {
         Self::within(module, body, variable, member, 0)
+    }
+
+    /// The parts of a structure or a complex number may be set one by one, so each is followed on its own.
+    pub fn of_all_parts(module: &'f Module, body: &[Stmt], variable: VarId, ty: Type) -> Vec<Self> {
+        let parts =
+            module.record(ty).map(|record| record.members.len()).or(matches!(ty, Type::Complex(_)).then_some(2));
+        let members = parts.map_or(vec![None], |count| (0..count).map(Some).collect());
+        members.into_iter().map(|member| Self::through(module, body, variable, member)).collect()
+    }
+
+    /// As `of_all_parts`, for those that the statements set.
+    pub fn of_parts(module: &'f Module, body: &[Stmt], variable: VarId, ty: Type) -> Vec<Self> {
+        Self::of_all_parts(module, body, variable, ty).into_iter().filter(|flow| flow.assigned).collect()
     }
 
     fn within(module: &'f Module, body: &[Stmt], variable: VarId, member: Option<usize>, calls: usize) -> Self {
@@ -38,10 +53,11 @@ impl<'f> Flow<'f> {
             skipped_to,
             assigned: false,
             read: false,
+            set_at_end: false,
             carried: None,
             unsure: None,
         };
-        flow.block(body, false);
+        flow.set_at_end = flow.block(body, false);
         flow
     }
 
@@ -95,6 +111,9 @@ impl<'f> Flow<'f> {
         for (position, operand) in operands.into_iter().enumerate() {
             let (reads, writes) = match expr.kind {
                 ExprKind::Call(callee, _) if self.names(operand) => self.argument(callee, position, operand),
+                ExprKind::Builtin(..) if self.names(operand) => {
+                    (true, self.module.stores(expr).contains(&self.variable))
+                }
                 _ => (true, false),
             };
             set = if reads { self.evaluate(operand, set, span) } else { set };

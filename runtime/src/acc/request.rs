@@ -1,0 +1,108 @@
+//! One variable, or a part of one, with what is to be done with it.
+
+use std::ops::Range;
+
+use cufo_compiler::manifest::{Action, Mention};
+use itertools::Itertools;
+use smallvec::SmallVec;
+
+use crate::data::{Data, Dim};
+
+#[derive(Clone)]
+pub struct Request {
+    pub mention: Option<&'static Mention>,
+    pub action: Action,
+    pub whole: Data,
+    pub part: Data,
+    /// The part's first and last subscripts. The last of an assumed-size array may not be known.
+    bounds: SmallVec<[(i64, Option<i64>); 4]>,
+    /// Where the address of a component's data is kept, within its object.
+    pub holder: Option<usize>,
+}
+
+pub fn is_open(data: &Data) -> bool {
+    data.dims.last().is_some_and(|last| last.extent < 0)
+}
+
+/// The host addresses that data covers. Of an assumed size, only the first element is certain.
+pub fn extent(data: &Data) -> Range<usize> {
+    if is_open(data) { data.address..data.address + data.element_bytes } else { data.span() }
+}
+
+impl Request {
+    /// Bounds that are not given begin at one.
+    pub fn new(mention: Option<&'static Mention>, action: Action, mut whole: Data, lower: &[i64]) -> Self {
+        if let Some(last) = whole.dims.last_mut().filter(|_| mention.is_some_and(|it| it.is_open)) {
+            last.extent = -1;
+        }
+        let lower = lower.iter().copied().chain(std::iter::repeat(1));
+        let bounds = whole
+            .dims
+            .iter()
+            .zip(lower)
+            .map(|(dim, lower)| (lower, (dim.extent >= 0).then(|| lower + dim.extent as i64 - 1)))
+            .collect();
+        Self { mention, action, part: whole.clone(), whole, bounds, holder: None }
+    }
+
+    /// Narrows it to the section with each dimension's first, last and step. Fails with a section outside the bounds.
+    pub fn section(mut self, triplets: &[Option<i64>]) -> Result<Self, String> {
+        let (declared, mut is_inside) = (self.shown(), true);
+        for (dim, triplet) in triplets.chunks(3).enumerate().take(self.bounds.len()) {
+            let (lower, upper) = self.bounds[dim];
+            let (first, step) = (triplet[0].unwrap_or(lower), triplet[2].filter(|&step| step != 0).unwrap_or(1));
+            let last = triplet[1].or(upper).unwrap_or(first);
+            let count = ((last - first + step) / step).max(0);
+            is_inside &= [first, first + (count - 1) * step]
+                .iter()
+                .all(|&end| lower <= end && upper.is_none_or(|upper| end <= upper));
+            self.narrow(dim, first, count, step);
+        }
+        match is_inside || self.part.len() == 0 {
+            true => Ok(self),
+            false => Err(format!("`{}` reaches outside `{declared}`", self.shown())),
+        }
+    }
+
+    /// Narrows the last dimension to what some ranges of its subscripts cover.
+    pub fn reach(mut self, ranges: &[i64]) -> Self {
+        let Some(&(lower, upper)) = self.bounds.last() else { return self };
+        let used = ranges.chunks(2).filter(|range| range[0] <= range[1]).flatten();
+        let (first, last) = used
+            .minmax()
+            .into_option()
+            .map_or((lower, lower - 1), |(&first, &last)| (first.max(lower), last.min(upper.unwrap_or(last))));
+        self.narrow(self.bounds.len() - 1, first, (last - first + 1).max(0), 1);
+        self
+    }
+
+    fn narrow(&mut self, dim: usize, first: i64, count: i64, step: i64) {
+        let stride = self.part.dims[dim].stride;
+        self.part.address = self.part.address.wrapping_add_signed((first - self.bounds[dim].0) as isize * stride);
+        self.part.dims[dim] = Dim { extent: count as isize, stride: stride * step as isize };
+        self.bounds[dim] = (first, Some(first + (count - 1) * step));
+    }
+
+    /// Makes it so many bytes from its first element on.
+    pub fn bytes(mut self, bytes: usize) -> Self {
+        self.part = Data { address: self.whole.address, element_bytes: bytes, ..Data::default() };
+        self.bounds.clear();
+        self
+    }
+
+    pub fn extent(&self) -> Range<usize> {
+        if self.part.address == 0 { 0..0 } else { extent(&self.part) }
+    }
+
+    /// As a section in the program's own terms.
+    pub fn shown(&self) -> String {
+        let name = self.mention.map(|it| it.name.as_str()).filter(|name| !name.is_empty()).unwrap_or("data");
+        if self.bounds.is_empty() || name.ends_with(')') && !self.mention.is_some_and(|it| it.name.contains('%')) {
+            return name.into();
+        }
+        let range = |&(first, last): &(i64, Option<i64>)| {
+            format!("{first}:{}", last.map_or("*".into(), |last| last.to_string()))
+        };
+        format!("{name}({})", self.bounds.iter().map(range).join(","))
+    }
+}

@@ -1,0 +1,175 @@
+//! A device's present table, and the memory behind it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::Ordering;
+
+use super::attach::Attachment;
+use super::{At, Request};
+use crate::data::Data;
+use crate::error::Error;
+use crate::report::Direction;
+use crate::state::Runtime;
+
+/// A copy lies as far past a multiple of this as its original does, so that all within it is aligned.
+const ALIGNMENT: usize = 16;
+/// Freeing waits for the whole device, so this much is kept for the next construct.
+const MOST_POOLED_BYTES: usize = 256 << 20;
+
+#[derive(Default)]
+pub struct Table {
+    /// By their starts on the host. No two overlap.
+    blocks: BTreeMap<usize, Block>,
+    /// Allocations that no block uses, with their sizes, oldest first.
+    pool: Vec<(usize, usize)>,
+    /// How many of the declared module variables it has been given.
+    pub declared: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Life {
+    /// Until both reference counts are zero.
+    Counted,
+    /// As long as its variable's.
+    Declared,
+    /// In the program's own device memory, until that unmaps it.
+    Mapped,
+}
+
+pub struct Block {
+    pub host: Range<usize>,
+    pub device: usize,
+    pub life: Life,
+    /// The reference counts of the constructs, and of `enter data`.
+    pub structured: usize,
+    pub dynamic: usize,
+    /// By where on the host each pointer is.
+    pub attachments: BTreeMap<usize, Attachment>,
+    /// What made it, and where.
+    pub origin: (Request, Option<usize>),
+}
+
+impl Block {
+    pub fn address_of(&self, host: usize) -> usize {
+        self.device.wrapping_add(host.wrapping_sub(self.host.start))
+    }
+
+    pub fn contains(&self, range: &Range<usize>) -> bool {
+        self.host.start <= range.start && range.end <= self.host.end
+    }
+
+    pub fn is_unused(&self) -> bool {
+        self.life == Life::Counted && self.structured == 0 && self.dynamic == 0
+    }
+}
+
+impl Table {
+    pub fn block(&self, start: usize) -> Option<&Block> {
+        self.blocks.get(&start)
+    }
+
+    pub fn block_mut(&mut self, start: usize) -> Option<&mut Block> {
+        self.blocks.get_mut(&start)
+    }
+
+    /// From the highest down.
+    pub fn overlapping(&self, range: &Range<usize>) -> impl Iterator<Item = &Block> + use<'_> {
+        let start = if range.is_empty() { usize::MAX } else { range.start };
+        self.blocks.range(..range.end).rev().map(|(_, block)| block).take_while(move |block| block.host.end > start)
+    }
+
+    pub fn containing(&self, range: &Range<usize>) -> Option<&Block> {
+        self.overlapping(range).next().filter(|block| block.contains(range))
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Block> {
+        self.blocks.values()
+    }
+
+    pub fn pooled_bytes(&self) -> usize {
+        self.pool.iter().map(|&(_, bytes)| bytes).sum()
+    }
+}
+
+fn padded(host: &Range<usize>) -> usize {
+    (host.start % ALIGNMENT + host.len()).next_multiple_of(256)
+}
+
+impl Runtime {
+    /// Adds a block, in new memory unless a `device` address is given.
+    pub(super) fn insert(
+        &self,
+        table: &mut Table,
+        at: At,
+        host: Range<usize>,
+        request: &Request,
+        life: Life,
+        device: Option<usize>,
+    ) {
+        self.acc.is_used.store(true, Ordering::Release);
+        let device = device.unwrap_or_else(|| {
+            let bytes = padded(&host);
+            let pooled = table.pool.iter().rposition(|&(_, size)| size == bytes).map(|at| table.pool.remove(at).0);
+            let allocated = pooled.map_or_else(|| self.allocate(bytes), Ok).or_else(|error| match error {
+                Error::OUT_OF_MEMORY => {
+                    self.drain(table, 0);
+                    self.allocate(bytes)
+                }
+                _ => Err(error),
+            });
+            let what = if allocated.is_ok() {
+                String::new()
+            } else {
+                format!("allocating {} bytes for `{}`", host.len(), request.shown())
+            };
+            self.ensure(at.site, &what, allocated) + host.start % ALIGNMENT
+        });
+        let origin = (request.clone(), at.site);
+        table.blocks.insert(
+            host.start,
+            Block { host, device, life, structured: 0, dynamic: 0, attachments: BTreeMap::new(), origin },
+        );
+    }
+
+    pub(super) fn remove(&self, table: &mut Table, at: At, start: usize) {
+        let Some(block) = table.blocks.remove(&start).filter(|it| it.life != Life::Mapped) else { return };
+        // The next owner of the memory may be on another queue.
+        let finished = self.lane_at(at).finish();
+        if at.site.is_some() {
+            self.ensure(at.site, "waiting for the device", finished);
+        }
+        table.pool.push((block.device - start % ALIGNMENT, padded(&block.host)));
+        self.drain(table, MOST_POOLED_BYTES);
+    }
+
+    pub(super) fn drain(&self, table: &mut Table, most_bytes: usize) {
+        // What can never stay goes first.
+        table.pool.sort_by_key(|&(_, bytes)| bytes <= most_bytes);
+        while table.pooled_bytes() > most_bytes {
+            self.free(table.pool.remove(0).0);
+        }
+    }
+
+    /// Copies host data to or from its place in a block. Pointers that are attached keep their values on both sides.
+    pub(super) fn exchange(&self, at: At, block: &Block, data: &Data, direction: Direction) {
+        let (span, copy) = (data.span(), Data { address: block.address_of(data.address), ..data.clone() });
+        let attached = block.attachments.range(..span.end).filter(|(holder, it)| *holder + it.bytes.len() > span.start);
+        let pointers: Vec<_> = attached.map(|(&holder, it)| (Data::bytes_at(holder, it.bytes.len()), it)).collect();
+        let kept: Vec<_> = pointers.iter().map(|(pointer, _)| pointer.host_bytes()).collect();
+        let moved = self.transfer(at.site, self.lane_at(at), data, &copy, direction);
+        self.ensure(at.site, "this copy", moved);
+        for ((pointer, attachment), kept) in pointers.iter().zip(kept) {
+            match direction {
+                Direction::ToDevice => self.patch(at, block, pointer.address, &attachment.bytes),
+                Direction::ToHost => self.write(at.site.unwrap_or_default(), pointer, &kept),
+            }
+        }
+    }
+
+    /// Stores bytes in the copy of a host address.
+    pub(super) fn patch(&self, at: At, block: &Block, host: usize, bytes: &[u8]) {
+        let [from, to] =
+            [bytes.as_ptr() as usize, block.address_of(host)].map(|address| Data::bytes_at(address, bytes.len()));
+        self.ensure(at.site, "this copy", self.transfer(None, self.lane_at(at), &from, &to, Direction::ToDevice));
+    }
+}
