@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 WORKLOADS = Path(__file__).resolve().parent / "workloads"
-MOST_RATIO = 1.05
+# By the suffix of a workload's Fortran: its language, its flags, and the most that it may take of its twin's time.
+LANGUAGES = {".cuf": ("CUDA Fortran", [], 1.05), ".f90": ("OpenACC", ["-acc"], 1.10)}
 ANSWER_TOLERANCE = 1e-9
 
 
@@ -31,26 +32,28 @@ class Side:
             (self.times if word == "ms" else self.answers).append(float(value))
 
 
-def compare(name: str, cufo: str, rounds: int, scratch: Path) -> tuple[str, str, bool]:
+def compare(source: Path, cufo: str, rounds: int, scratch: Path) -> tuple[str, str, bool]:
     """Gives the device's name, the workload's row of the table, and whether it met the bar."""
+    name, (language, flags, most_ratio) = source.stem, LANGUAGES[source.suffix]
     binary, report_file = scratch / name, scratch / f"{name}.json"
-    nvcc = ["nvcc", "-O3", "-arch=native", "-Xptxas=-v", "-o", str(binary), str(WORKLOADS / f"{name}.cu")]
+    nvcc = ["nvcc", "-O3", "-arch=native", "-Xptxas=-v", "-o", str(binary), str(source.with_suffix(".cu"))]
     log = subprocess.run(nvcc, stderr=subprocess.PIPE, text=True, check=True).stderr
-    sources = [str(WORKLOADS / f"{stem}.cuf") for stem in (name, "timing")]
-    ours = Side([cufo, "run", "--device", "gpu", "--report", str(report_file), *sources])
+    sources = [str(source), str(WORKLOADS / "timing.cuf")]
+    ours = Side([cufo, "run", "--device", "gpu", "--report", str(report_file), *flags, *sources])
     twin = Side([str(binary)])
     for _ in range(rounds):
         ours.run()
         twin.run()
 
     report = json.loads(report_file.read_text())
-    (kernel,), (twin_registers,) = report["kernels"], re.findall(r"Used (\d+) registers", log)
+    registers = max(kernel["registers"] for kernel in report["kernels"])
+    twin_registers = max(map(int, re.findall(r"Used (\d+) registers", log)))
     agree = all(math.isclose(a, b, rel_tol=ANSWER_TOLERANCE) for a, b in zip(ours.answers, twin.answers, strict=True))
-    agree &= len(ours.answers) == rounds
+    agree &= len(ours.answers) == rounds and len(set(ours.answers)) == 1
     our_time, twin_time = statistics.median(ours.times), statistics.median(twin.times)
-    cells = [name, f"{our_time:.4f}", f"{twin_time:.4f}", f"{our_time / twin_time:.3f}"]
-    cells += [f"{kernel['registers']} / {twin_registers}", "agree" if agree else "DIFFER"]
-    return report["device"]["name"], f"| {' | '.join(cells)} |", agree and our_time <= MOST_RATIO * twin_time
+    cells = [name, language, f"{our_time:.4f}", f"{twin_time:.4f}", f"{our_time / twin_time:.3f}"]
+    cells += [f"{registers} / {twin_registers}", "agree" if agree else "DIFFER"]
+    return report["device"]["name"], f"| {' | '.join(cells)} |", agree and our_time <= most_ratio * twin_time
 
 
 def main() -> int:
@@ -59,10 +62,12 @@ def main() -> int:
     parser.add_argument("--cufo", default="cufo")
     parser.add_argument("--rounds", type=int, default=3, help="how often the two programs take turns")
     options = parser.parse_args()
+    sources = [WORKLOADS / f"{name}{suffix}" for suffix in LANGUAGES for name in options.names]
     with tempfile.TemporaryDirectory() as scratch:
-        results = [compare(name, options.cufo, options.rounds, Path(scratch)) for name in options.names]
+        results = [compare(path, options.cufo, options.rounds, Path(scratch)) for path in sources if path.exists()]
     print(f"On {results[0][0]}:\n")
-    print("| Workload | cufo (ms) | CUDA C (ms) | Ratio | Registers, cufo / C | Answers |\n|---|---|---|---|---|---|")
+    print("| Workload | Language | cufo (ms) | CUDA C (ms) | Ratio | Registers, cufo / C | Answers |")
+    print("|---|---|---|---|---|---|---|")
     print("\n".join(row for _, row, _ in results))
     return 0 if all(met for _, _, met in results) else 1
 

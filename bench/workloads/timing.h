@@ -42,10 +42,10 @@ template <class T> T* noise_on_device(int n, int seed) {
 }
 
 // Weighs each element by its place, so that a misplaced one changes the answer.
-template <class T> void print_answer(const T* data, int n) {
+template <class T> void print_answer(const T* data, int n, double factor = 1) {
   std::vector<T> values(n);
   check(cudaMemcpy(values.data(), data, n * sizeof(T), cudaMemcpyDeviceToHost));
   double total = 0;
   for (int i = 0; i < n; i++) total += values[i] * noise(i + 1, 9);
-  std::printf("answer %.15e\n", total);
+  std::printf("answer %.15e\n", factor * total);
 }
