@@ -24,9 +24,9 @@ fn absent_data_is_named_with_its_range_and_line() {
 fn the_environment_chooses_the_device() {
     let user =
         with("print '(i0, l2)', acc_get_device_num(acc_device_nvidia), acc_get_device_type() == acc_device_host");
-    user.cufo("run -acc --gpus 2 --env ACC_DEVICE_NUM=1 a.f90").exits(0).prints("1 F");
-    user.cufo("run -acc --env ACC_DEVICE_TYPE=host a.f90").exits(0).prints(" T");
-    user.cufo("run -acc --env ACC_DEVICE_NUM=1 a.f90").exits(1).says("there is no device 1");
+    user.cufo("run -acc --gpus 2 --env ACC_DEVICE_NUM=1 a.f90").exits(0).prints("1 F\n");
+    assert!(user.cufo("run -acc --env ACC_DEVICE_TYPE=host a.f90").exits(0).stdout.ends_with(" T\n"));
+    user.cufo("run -acc --env ACC_DEVICE_NUM=1 a.f90").exits(1).says("there is no device `1`");
 }
 
 #[test]
@@ -42,7 +42,14 @@ fn each_thread_is_timed_on_its_own_device() {
 #[test]
 fn a_build_for_the_host_alone_shares_its_memory() {
     let user = with("!$acc kernels copyin(a)\na = 2\n!$acc end kernels\nprint '(f3.1)', a(1)");
-    for (flags, value) in [("-ta=multicore", "2.0"), ("-acc=host", "2.0"), ("-acc=gpu,host", "1.0")] {
+    for (flags, value) in [("-ta=multicore", "2.0\n"), ("-acc=host", "2.0\n"), ("-acc=gpu,host", "1.0\n")] {
         user.cufo(&format!("run {flags} a.f90")).exits(0).prints(value);
     }
+}
+
+#[test]
+fn a_guess_at_the_size_of_an_assumed_size_array_is_a_warning() {
+    let call = "call s(a, 90)\ncontains\nsubroutine s(x, n)\nreal :: x(*)\n!$acc parallel loop\ndo i = 1, n\n\
+        if (i < 9) x(i) = 0\nend do\nend subroutine";
+    with(call).cufo("run -acc a.f90").exits(0).says("`x(1:90)` is copied, though");
 }

@@ -163,6 +163,7 @@ impl Options {
             }
         }
         options.managed |= options.stdpar && !options.memory_is_chosen;
+        options.names_host &= !std::mem::take(&mut options.names_gpu);
         if options.openacc_on_host() {
             options.note("-acc", "names only the host, so compute constructs run there, on one core");
         }
@@ -171,7 +172,7 @@ impl Options {
 
     /// Whether OpenACC's device is the host, whose memory the program then shares.
     pub fn openacc_on_host(&self) -> bool {
-        self.openacc && self.names_host && !self.names_gpu
+        self.openacc && self.names_host
     }
 
     fn apply(&mut self, flag: &str) -> Result<(), FlagError> {

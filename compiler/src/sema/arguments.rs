@@ -18,7 +18,9 @@ impl Program<'_> {
     /// Whether a built-in procedure takes this integer although it has another kind.
     pub fn converts(&self, dummy: SymbolId, actual: &Expr) -> bool {
         let dummy = &self[dummy];
-        let integers = dummy.ty.is_integer() && actual.ty.is_integer() && dummy.ty != actual.ty;
+        // OpenACC's dummies are wider than the results of `omp_lib`, whose types only gfortran knows.
+        let is_guessed = actual.ty == Type::Unknown && self[dummy.scope].parent == self.module("openacc");
+        let integers = dummy.ty.is_integer() && (actual.ty.is_integer() || is_guessed) && dummy.ty != actual.ty;
         integers
             && self[dummy.scope].builtin
             && dummy.rank() == Some(0)

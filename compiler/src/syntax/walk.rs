@@ -169,3 +169,11 @@ pub fn escape(body: &[Stmt]) -> Option<&Stmt> {
         _ => !stmt.destinations().iter().all(|&label| has(label)),
     })
 }
+
+/// Whether the statements mention a name other than as the target of an assignment.
+pub fn reads(body: &[Stmt], name: &str) -> bool {
+    flatten(body).into_iter().any(|stmt| match &stmt.kind {
+        StmtKind::Assign(target, value) if target.name().is_some() => value.mentions(name),
+        _ => stmt.exprs().iter().any(|expr| expr.mentions(name)),
+    })
+}

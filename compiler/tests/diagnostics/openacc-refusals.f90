@@ -29,3 +29,14 @@ subroutine reads(a, n)
     read *, a(i)  ! error[device]: file I/O
   end do
 end subroutine
+
+subroutine private_parts(n)
+  type bag
+    real, allocatable :: items(:)
+  end type
+  type(bag) :: q
+  !$acc parallel loop private(q)  ! error[unsupported]: allocatable components
+  do i = 1, n
+    q%items(1) = i
+  end do
+end subroutine

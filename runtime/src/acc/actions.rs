@@ -186,7 +186,9 @@ impl Runtime {
                 let stated = held(whole, at.device);
                 let block = stated.iter().flatten().find_map(|&start| table.block(start?));
                 match (block.or(overlapping.first().copied()), stated) {
-                    (Some(block), _) if exact || (overlapping.len() > 1 && !is_stated) => {
+                    (Some(block), _)
+                        if (exact && !request.ends_in(&block.host)) || (overlapping.len() > 1 && !is_stated) =>
+                    {
                         self.partly_present(at, request, block)
                     }
                     (Some(block), stated) => {
@@ -204,7 +206,17 @@ impl Runtime {
                         );
                         self.refuse(at.site, message, Some("name the section in a data clause"))
                     }
-                    (None, _) => Found::Missing,
+                    (None, _) => {
+                        if request::is_open(whole) && !exact {
+                            self.warn_once(at, request, || {
+                                format!(
+                                    "`{}` is copied, though this assumed-size array may end sooner",
+                                    request.shown()
+                                )
+                            });
+                        }
+                        Found::Missing
+                    }
                 }
             }
             (Action::NoCreate, []) => Found::Nowhere,
@@ -291,18 +303,23 @@ impl Runtime {
     }
 
     fn warn_of_part(&self, at: At, request: &Request, block: &Block) {
+        self.warn_once(at, request, || {
+            format!(
+                "of `{}` the device has only {}, and nothing checks that this construct stays within it",
+                request.shown(),
+                self.described(block)
+            )
+        });
+    }
+
+    fn warn_once(&self, at: At, request: &Request, message: impl FnOnce() -> String) {
         static WARNED: Mutex<Vec<(Option<usize>, String)>> = Mutex::new(Vec::new());
         let (mut warned, name) =
             (WARNED.lock(), (at.site, request.mention.map(|it| it.name.clone()).unwrap_or_default()));
         if !warned.contains(&name) {
-            let message = format!(
-                "of `{}` the device has only {}, and nothing checks that this construct stays within it",
-                request.shown(),
-                self.described(block)
-            );
             let location = at.site.map(|site| self.manifest.sites[site].location.clone());
-            let warning = Diagnostic::new(Severity::Warning, Code::Runtime, message)
-                .with_hint("name the section in a `present` clause");
+            let warning = Diagnostic::new(Severity::Warning, Code::Runtime, message())
+                .with_hint("name the section in a data clause");
             self.report(&Report::Diagnostic(Diagnostic { location, ..warning }));
             warned.push(name);
         }

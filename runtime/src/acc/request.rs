@@ -6,7 +6,7 @@ use cufo_compiler::manifest::{Action, Mention};
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use crate::data::{Data, Dim};
+use crate::data::{Data, Dim, overlap};
 
 #[derive(Clone)]
 pub struct Request {
@@ -92,6 +92,17 @@ impl Request {
 
     pub fn extent(&self) -> Range<usize> {
         if self.part.address == 0 { 0..0 } else { extent(&self.part) }
+    }
+
+    /// Whether a range has something at both the first and the last subscript of the part's last dimension.
+    /// That is all that a kernel is known to use, since the other dimensions may have been cut short on purpose.
+    pub fn ends_in(&self, range: &Range<usize>) -> bool {
+        let mut slice = self.part.clone();
+        let Some(last) = slice.dims.pop() else { return false };
+        [0, last.extent - 1].into_iter().all(|steps| {
+            let address = slice.address.wrapping_add_signed(steps * last.stride);
+            overlap(&Data { address, ..slice.clone() }.span(), range)
+        })
     }
 
     /// As a section in the program's own terms.

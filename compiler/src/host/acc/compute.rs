@@ -170,7 +170,11 @@ impl<'a> Rewriter<'_, 'a> {
             .filter(|_| !is_shared)
             .map_or(Need::No, |_| self.program.need_after(self.scope, region.span, &name));
         let is_counter = region.counters.contains(&*name);
-        if let Some(span) = scalar.written.filter(|_| need == Need::Yes && !is_stated && !is_counter) {
+        // Where the readers cannot be followed, a dummy, or a value that the construct has no use for, is meant for them.
+        let is_meant =
+            || self.program[scalar.symbol].has(Flags::DUMMY) || !crate::syntax::walk::reads(region.body, &name);
+        let is_missed = need == Need::Yes || (need == Need::Perhaps && is_meant());
+        if let Some(span) = scalar.written.filter(|_| is_missed && !is_stated && !is_counter) {
             let message = format!(
                 "`{text}` is private to this `{}` construct, so the host will not see this value",
                 region.kind.name()

@@ -127,6 +127,9 @@ pub(super) fn private_variable(program: &mut Program, scope: ScopeId, arg: &ast:
         _ if !program.is_variable(&variable) => {
             Err(Problem::typing(arg.span, format!("`{}` is not a variable", name.name)))
         }
+        _ if program.has_allocatables(variable.ty) => {
+            Err(Problem::unsupported(arg.span, "a private copy of data with allocatable components"))
+        }
         Some(symbol) if symbol.is_assumed_size() => {
             Err(Problem::unsupported(arg.span, "a private copy of an assumed-size array"))
         }
