@@ -3,6 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use cufo_compiler::Wanted;
 use cufo_worker::{sandbox::Isolation, toolchain::Part};
 use itertools::Itertools;
 
@@ -175,11 +176,17 @@ pub struct BuildArgs {
     /// The NVRTC version, such as 13.0
     #[arg(long, value_name = "VERSION")]
     pub toolkit: Option<String>,
+    /// Build with this edited copy of the CUDA file that --keep saved
+    #[arg(long, value_name = "FILE")]
+    pub use_cuda: Option<String>,
+    /// Check device code as it runs: subscripts, addresses, reads of unwritten memory and, on the CPU device, races
+    #[arg(long)]
+    pub sanitize: bool,
 }
 
 impl From<Files> for BuildArgs {
     fn from(files: Files) -> Self {
-        Self { files, sm: Vec::new(), toolkit: None }
+        Self { files, sm: Vec::new(), toolkit: None, use_cuda: None, sanitize: false }
     }
 }
 
@@ -203,6 +210,12 @@ pub struct RunArgs {
     /// A read-only folder that the worker must have, as `cufo targets` lists it; may be repeated
     #[arg(long, value_name = "PATH")]
     pub site_data: Vec<PathBuf>,
+    /// Write a line on standard error for each launch and transfer
+    #[arg(long)]
+    pub notify: bool,
+    /// Record when each launch and transfer ran, for a later `fetch --report FILE.html`
+    #[arg(long)]
+    pub timeline: bool,
     /// The program's arguments
     #[arg(last = true, value_name = "ARGS")]
     pub arguments: Vec<String>,
@@ -213,12 +226,15 @@ pub struct ResultArgs {
     /// Save the generated CUDA and Fortran, and the PTX and cubin for each target
     #[arg(long, value_name = "DIR")]
     pub keep: Option<PathBuf>,
-    /// Save the result: outcome, diagnostics, kernels, registers and times
-    #[arg(long, value_name = "FILE.json")]
+    /// Save the result: outcome, diagnostics, kernels, registers and times. The name ends in .json or .html
+    #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
     /// Print the times of stages, kernels and transfers on standard error
     #[arg(long)]
     pub time: bool,
+    /// What nvfortran's flags ask to be saved and shown.
+    #[arg(skip)]
+    pub by_flags: Wanted,
 }
 
 #[derive(Args, Default)]

@@ -3,21 +3,16 @@
 use std::{
     ffi::OsStr,
     fs::{self, File, Permissions},
-    io::Write,
     os::unix::fs::PermissionsExt,
     path::Path,
 };
 
 use anyhow::{Context, Result, ensure};
 use cufo_compiler::Code;
-use cufo_proto::{
-    DESCRIPTORS,
-    v1::{Diagnostic, JobResult, Outcome},
-};
-use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
+use cufo_proto::v1::{ArtifactKind, Diagnostic, JobResult, Outcome};
 use tempfile::TempDir;
 
-use crate::{args::ResultArgs, show};
+use crate::{args::ResultArgs, report, show};
 
 impl ResultArgs {
     /// Refuses before the job what could not be saved after it.
@@ -27,8 +22,7 @@ impl ResultArgs {
             tempfile::tempfile_in(folder).with_context(|| format!("cannot write in {}", folder.display()))?;
         }
         if let Some(path) = &self.report {
-            let is_json = path.extension().is_some_and(|suffix| suffix == "json");
-            ensure!(is_json, "a report's name must end in .json, and {} does not", path.display());
+            report::check_name(path)?;
             let folder = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
             tempfile::tempfile_in(folder).with_context(|| format!("cannot write {}", path.display()))?;
         }
@@ -46,7 +40,8 @@ impl ResultArgs {
             show::timings(result);
         }
         if let Some(path) = &self.report {
-            fs::write(path, report(result)?).with_context(|| format!("cannot write {}", path.display()))?;
+            fs::write(path, report::make(path, result, &fill).await?)
+                .with_context(|| format!("cannot write {}", path.display()))?;
         }
         let folder = match &self.keep {
             Some(folder) => folder.clone(),
@@ -58,7 +53,7 @@ impl ResultArgs {
             None => return Ok(()),
         };
         let sources: Vec<_> = sources.iter().filter_map(|name| fs::canonicalize(name).ok()).collect();
-        for (index, artifact) in result.artifacts.iter().enumerate() {
+        for (index, artifact) in result.artifacts.iter().enumerate().filter(|(_, artifact)| is_kept(artifact.kind())) {
             let is_plain = Path::new(&artifact.name).file_name() == Some(OsStr::new(&artifact.name));
             ensure!(is_plain, "the artifact's name {:?} would lead out of its folder", artifact.name);
             let path = folder.join(&artifact.name);
@@ -75,22 +70,15 @@ impl ResultArgs {
     }
 }
 
+/// The other kinds are for the report's page.
+pub fn is_kept(kind: ArtifactKind) -> bool {
+    !matches!(kind, ArtifactKind::Sources | ArtifactKind::Timeline)
+}
+
 /// Whether a compiler refused what cufo generated, and the fault is or may be cufo's.
 fn shows_our_bug(result: &JobResult) -> bool {
     let blames_us = |error: &Diagnostic| error.code == Code::Internal.as_str() || error.hint.contains("bug in cufo");
     result.outcome() == Outcome::CompileError
-        && !result.artifacts.is_empty()
+        && result.artifacts.iter().any(|artifact| is_kept(artifact.kind()))
         && result.diagnostics.iter().any(blames_us)
-}
-
-/// The result as proto3 JSON, with zeros present and counts as numbers, so that scripts need no special cases.
-fn report(result: &JobResult) -> Result<Vec<u8>> {
-    let descriptor = DescriptorPool::decode(DESCRIPTORS)?.get_message_by_name("cufo.v1.JobResult");
-    let mut message = DynamicMessage::new(descriptor.context("the API has no JobResult")?);
-    message.transcode_from(result)?;
-    let mut json = Vec::new();
-    let options = SerializeOptions::new().skip_default_fields(false).stringify_64_bit_integers(false);
-    message.serialize_with_options(&mut serde_json::Serializer::pretty(&mut json), &options)?;
-    writeln!(json)?;
-    Ok(json)
 }

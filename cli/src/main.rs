@@ -6,6 +6,7 @@ mod flags;
 mod keep;
 mod output;
 mod remote;
+mod report;
 mod request;
 mod show;
 mod signals;
@@ -70,11 +71,11 @@ async fn dispatch(Cli { server, site, command }: Cli, flags: Vec<String>) -> Res
         Command::Run { build, run, results, output, local } => {
             let request = request::make(Action::Run, build, Some(run), flags).await?;
             let output = output.map_or(Ok(Destination::current()), Destination::at)?;
-            job::execute(server, site_file, request, &results, output, &local).await
+            job::execute(server, site_file, request, results, output, &local).await
         }
         Command::Build { build, results } => {
             let request = request::make(Action::Build, build, None, flags).await?;
-            job::execute(server, site_file, request, &results, Destination::current(), &Default::default()).await
+            job::execute(server, site_file, request, results, Destination::current(), &Default::default()).await
         }
         Command::Check { files } => {
             job::check(server, &site()?, request::make(Action::Build, files.into(), None, flags).await?).await

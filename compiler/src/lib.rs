@@ -36,7 +36,7 @@ pub use builtin::Library;
 pub use builtin::cudafor;
 pub use diagnostic::{Code, Diagnostic, Location, Severity};
 pub use manifest::Manifest;
-pub use options::{FlagError, Form, Options};
+pub use options::{FlagError, Form, Options, Wanted};
 pub use pipeline::{check, find_includes, translate};
 
 /// A user's file, under the name that the user wrote.

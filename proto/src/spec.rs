@@ -67,19 +67,27 @@ impl JobSpec {
     /// The digests of the files that travel outside the spec.
     pub fn digests(&self) -> impl Iterator<Item = &str> {
         let input = self.run.iter().flat_map(|run| run.standard_input.iter().chain(&run.data));
-        self.sources.iter().chain(&self.includes).chain(input).filter_map(|file| match &file.body {
-            Some(Body::Digest(digest)) => Some(digest.as_str()),
-            _ => None,
+        self.sources.iter().chain(&self.includes).chain(&self.edited_cuda).chain(input).filter_map(|file| {
+            match &file.body {
+                Some(Body::Digest(digest)) => Some(digest.as_str()),
+                _ => None,
+            }
         })
     }
 
     pub fn files_mut(&mut self) -> impl Iterator<Item = &mut File> {
         let input = self.run.iter_mut().flat_map(|run| run.standard_input.iter_mut().chain(&mut run.data));
-        self.sources.iter_mut().chain(&mut self.includes).chain(input)
+        self.sources.iter_mut().chain(&mut self.includes).chain(&mut self.edited_cuda).chain(input)
     }
 }
 
 impl RunOptions {
+    /// Whether the environment asks for what `--time` prints.
+    pub fn asks_for_times(&self) -> bool {
+        let values = ["PGI_ACC_TIME", "NVCOMPILER_ACC_TIME"].into_iter().filter_map(|name| self.environment.get(name));
+        values.map(|value| value.trim()).any(|value| !matches!(value, "" | "0"))
+    }
+
     fn validate(&self) -> Result<(), String> {
         if DeviceKind::try_from(self.device).is_err() {
             return Err(format!("{} is not a known kind of device", self.device));

@@ -72,6 +72,7 @@ pub fn timings(timings: &Timings, manifest: &Manifest) -> Option<v1::Timings> {
             max_seconds: seconds(launch.max_ns),
             thread: launch.caller.thread,
             device: launch.caller.device,
+            ..v1::LaunchSite::default()
         })
     });
     let transfer_sites = timings.transfers.iter().map(|transfer| {

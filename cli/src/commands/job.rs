@@ -24,6 +24,7 @@ use crate::{
     args::{ResultArgs, SandboxArgs},
     output::Destination,
     remote::{Remote, site_modules},
+    report,
     request::Request,
     show::{self, Console, Detail},
     signals,
@@ -33,12 +34,18 @@ use crate::{
 pub async fn execute(
     server: Option<&str>,
     site_file: Option<&Path>,
-    request: Request,
-    results: &ResultArgs,
+    mut request: Request,
+    mut results: ResultArgs,
     output: Destination,
     local: &SandboxArgs,
 ) -> Result<u8> {
+    results.by_flags = request.options.wanted;
+    if let Some(run) = &mut request.spec.run {
+        run.timeline |= results.report.as_deref().is_some_and(report::is_page);
+        results.time |= results.by_flags.times || run.asks_for_times();
+    }
     results.prepare()?;
+    let results = &results;
     let name = if request.spec.action() == Action::Run { "cufo run" } else { "cufo build" };
     let span = tracing::info_span!("command", otel.name = name);
     match server {
@@ -48,7 +55,7 @@ pub async fn execute(
 }
 
 fn file_names(spec: &JobSpec) -> Vec<String> {
-    spec.sources.iter().chain(&spec.includes).map(|file| file.name.clone()).collect()
+    spec.sources.iter().chain(&spec.includes).chain(&spec.edited_cuda).map(|file| file.name.clone()).collect()
 }
 
 /// Saves all that a job leaves. A failure to save one kind does not cost the other.

@@ -9,6 +9,7 @@ use prost_types::Timestamp;
 use super::job::deliver;
 use crate::{
     args::ResultArgs,
+    keep,
     output::Destination,
     remote::Remote,
     show::{self, Console, Detail},
@@ -163,7 +164,8 @@ pub async fn fetch(remote: &Remote, id: &str, mut results: ResultArgs, mut outpu
         results.deliver(result, &file_names(&job), artifact).await?;
     }
     if by_default {
-        show::say(&format!("saved {} files in cufo-{id}", result.artifacts.len() + result.output_files.len()));
+        let artifacts = result.artifacts.iter().filter(|artifact| keep::is_kept(artifact.kind())).count();
+        show::say(&format!("saved {} files in cufo-{id}", artifacts + result.output_files.len()));
     }
     Ok(0)
 }

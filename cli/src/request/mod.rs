@@ -48,6 +48,8 @@ pub async fn make(action: Action, build: BuildArgs, run: Option<RunArgs>, mut fl
         targets: build.sm,
         toolkit: build.toolkit.unwrap_or_default(),
         run: run.map(|run| run_options(run, &data)).transpose()?,
+        edited_cuda: build.use_cuda.map(read).transpose()?.map(inline),
+        sanitize: build.sanitize,
         ..JobSpec::default()
     };
     spec.validate().map_err(|fault| anyhow!(fault))?;
@@ -68,6 +70,10 @@ fn answer_version_flags(flags: &mut Vec<String>) {
         }
         release.is_none()
     });
+}
+
+fn read(name: String) -> Result<SourceFile> {
+    Ok(SourceFile { contents: std::fs::read(&name).with_context(|| format!("cannot read {name}"))?, name })
 }
 
 fn inline(file: SourceFile) -> v1::File {
@@ -97,6 +103,8 @@ fn run_options(run: RunArgs, data: &Data) -> Result<RunOptions> {
         environment,
         standard_input: None,
         streams_input: false,
+        notify: run.notify,
+        timeline: run.timeline,
         time_limit_seconds: run.timeout.map(|limit| limit.as_secs_f64()),
         data: data.files.iter().map(|(name, _)| v1::File { name: name.clone(), body: None }).collect(),
         data_folders: data.empty_folders.clone(),

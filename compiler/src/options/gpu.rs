@@ -5,13 +5,13 @@ use super::{FlagError, Options};
 
 /// This list serves for suggestions only.
 const WITH_EFFECT: &str = "fma nofma fastmath nofastmath flushz noflushz managed nomanaged mem:managed mem:separate \
-    maxregcount: emu fermi kepler maxwell pascal volta";
+    maxregcount: keep keepgpu keepptx keepbin gpufile ptxinfo time emu fermi kepler maxwell pascal volta";
 
 /// Items, up to any `:`, that concern only speed, debugging, reports, linking or OpenACC.
-const NO_EFFECT: &str = "ccall ccall-major ccnative rdc nordc lto nolto debug nodebug lineinfo nolineinfo ptxinfo keep \
-    keepgpu keepptx keepbin llvm nollvm nvvm nonvvm unroll nounroll loadcache noL1 L1 L2 madconst mul24 charstring \
+const NO_EFFECT: &str = "ccall ccall-major ccnative rdc nordc lto nolto debug nodebug lineinfo nolineinfo \
+    llvm nollvm nvvm nonvvm unroll nounroll loadcache noL1 L1 L2 madconst mul24 charstring \
     deepcopy pin pinned nopinned nounified safecache implicitsections noimplicitsections tripcount stacklimit \
-    nostacklimit gvmode beta time wait nowait required norequired analysis O0 O1 O2 O3";
+    nostacklimit gvmode beta wait nowait required norequired analysis O0 O1 O2 O3";
 
 /// Items that change what a program means, in a way that cufo lacks.
 const UNSUPPORTED: &str = "unified mem:unified zeroinit autocompare redundant nvlamath";
@@ -56,6 +56,13 @@ impl Options {
                 let count = value.parse().ok().filter(|&count| count > 0);
                 self.most_registers = Some(count.ok_or_else(|| FlagError::MissingValue(format!("{flag}={name}:")))?);
             }
+            ("keep", "") => (self.wanted.cuda, self.wanted.ptx, self.wanted.cubin) = (true, true, true),
+            ("gpufile", "") => (self.wanted.cuda, self.wanted.cubin) = (true, true),
+            ("keepgpu", "") => self.wanted.cuda = true,
+            ("keepptx", "") => self.wanted.ptx = true,
+            ("keepbin", "") => self.wanted.cubin = true,
+            ("ptxinfo", "") => self.wanted.resources = true,
+            ("time", "") => self.wanted.times = true,
             ("emu", "") => self.note(&format!("{flag}=emu"), "has no effect: `--device cpu` chooses the emulator"),
             _ if lists(NO_EFFECT, name) || is_open_range(item) => {}
             _ if is_version(release) && (release != item || item.contains('.')) => self.toolkit = Some(release.into()),

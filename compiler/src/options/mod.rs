@@ -16,6 +16,19 @@ pub enum Form {
     Fixed,
 }
 
+/// What flags ask to be saved or shown once the build is done.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Wanted {
+    /// `keepgpu`, `keepptx` and `keepbin`.
+    pub cuda: bool,
+    pub ptx: bool,
+    pub cubin: bool,
+    /// `ptxinfo`.
+    pub resources: bool,
+    /// `-ta=time`.
+    pub times: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Options {
     /// Macros in the order given; `None` undefines.
@@ -58,6 +71,11 @@ pub struct Options {
     pub save: bool,
     /// Modules, in lower case, that gfortran will find although no source defines them.
     pub site_modules: Vec<String>,
+    pub wanted: Wanted,
+    /// `-Mbounds`: subscripts are checked.
+    pub bounds: bool,
+    /// `--sanitize`: so are all addresses that device code uses.
+    pub sanitize: bool,
     /// `-gpu=maxregcount:N`.
     pub most_registers: Option<u32>,
     /// The names after `-l`, in order.
@@ -128,6 +146,9 @@ impl Default for Options {
             managed: false,
             save: false,
             site_modules: Vec::new(),
+            wanted: Wanted::default(),
+            bounds: false,
+            sanitize: false,
             most_registers: None,
             libraries: Vec::new(),
             library_dirs: Vec::new(),

@@ -31,7 +31,7 @@ fn libraries_keep_their_order() {
 fn old_spellings_mean_what_the_new_ones_do() {
     let same = [
         ("-Mcuda=fermi,kepler,cc3x,cc2+,ccall,5.0", "-gpu=cc20,cc30,sm_30,cuda5.0"),
-        ("-ta=tesla:cc70,managed,time", "-acc -gpu=cc70,mem:managed"),
+        ("-ta=tesla:cc70,managed", "-acc -gpu=cc70,mem:managed"),
         ("-ta=nvidia,fastmath,maxregcount:48", "-acc=gpu -cuda=fastmath -gpu=maxregcount:48"),
         ("-Mfreeform -cpp -Mr8 -Mi8 -fastsse", "-Mfree -Mpreprocess -r8 -i8 -O2"),
     ];
@@ -46,7 +46,7 @@ fn some_flags_change_nothing_and_later_ones_undo_earlier_ones() {
     let lines = [
         "-c -g -gopt -traceback -tp px -tp=haswell -m64 -fPIC -Mlarge_arrays -Mcache_align -Mallocatable=03 -V13.4",
         "-Minfo=ftn -Minform=warn -Munroll=c:4 -Mvect=simd:256 -Mipa=fast,inline",
-        "-Mcuda=ptxinfo,keepgpu,loadcache:L1,madconst,charstring,unroll,debug,deepcopy,nordc -gpu=ccnative,lineinfo",
+        "-Mcuda=loadcache:L1,madconst,charstring,unroll,debug,deepcopy,nordc -gpu=ccnative,lineinfo",
         "-Bstatic -static-nvidia -rpath /opt/lib -R/opt/lib -Wl,--as-needed -Xlinker -export-dynamic -Ktrap=none",
         "-Msave -Mnosave -mp -Mnoopenmp -acc -noacc -Mnofma -Mfma -gpu=fastmath -Kieee",
     ];

@@ -86,6 +86,8 @@ impl Worker {
     async fn build_and_run(&self, job: Job, record: &Record) -> Result<JobResult, Stop> {
         job.spec.validate().map_err(Stop::Aborted)?;
         let mut options = Options::parse(&job.spec.flags).map_err(|error| Stop::Aborted(error.to_string()))?;
+        options.sanitize = job.spec.sanitize;
+        record.keep_sources(&job.spec);
         let (spec, given) = (job.spec.clone(), options.clone());
         let program = on_compiler_stack(move || Program::of(&spec, &given)).await?;
         let (plan, warnings) =

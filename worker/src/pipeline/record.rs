@@ -8,7 +8,7 @@ use std::{
 use cufo_compiler::{Code, Diagnostic, Manifest, Severity, Translation};
 use cufo_proto::{
     Bytes,
-    v1::{self, Artifact, ArtifactKind, Event, JobResult, Kernel, Stage, StageTime, StoredFile, event::Kind},
+    v1::{self, Artifact, ArtifactKind, Event, JobResult, JobSpec, Kernel, Stage, StageTime, StoredFile, event::Kind},
 };
 use cufo_runtime::report::Timings;
 use prost::Message;
@@ -82,6 +82,11 @@ impl Record {
         let mut gathered = self.gathered();
         gathered.result.artifacts.push(Artifact { name, kind: kind.into(), target, file: Some(file) });
         gathered.artifacts.push(contents);
+    }
+
+    pub fn keep_sources(&self, spec: &JobSpec) {
+        let sources = v1::Sources { files: spec.sources.iter().chain(&spec.includes).cloned().collect() };
+        self.keep("sources.pb".into(), ArtifactKind::Sources, 0, sources.encode_to_vec());
     }
 
     /// Keeps the generated sources, and lists the kernels in the manifest's order.
