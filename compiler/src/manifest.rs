@@ -42,6 +42,8 @@ pub struct Kernel {
     pub cooperative: bool,
     /// The blocks of a cluster, where the kernel declares them.
     pub cluster: Option<[u32; 3]>,
+    /// The most threads of a block, where `launch_bounds` gives them.
+    pub most_threads: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -277,6 +277,7 @@ fn describe(module: &ir::Module, emitted: &cuda::Emitted, cooked: &Cooked) -> Ma
             one_trip_each: procedure.one_trip_each,
             cooperative: procedure.cooperative,
             cluster: procedure.cluster,
+            most_threads: procedure.launch_bounds.first().and_then(|&bound| bound.try_into().ok()),
         })
     });
     let globals =
