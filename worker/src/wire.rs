@@ -90,6 +90,7 @@ pub fn timings(timings: &Timings, manifest: &Manifest) -> Option<v1::Timings> {
             total_seconds: seconds(transfer.total_ns),
             thread: transfer.caller.thread,
             device: transfer.caller.device,
+            timed_bytes: transfer.bytes,
         })
     });
     Some(v1::Timings {
