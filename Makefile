@@ -22,6 +22,7 @@ packages:
 
 # What the tests need. They use two toolkits side by side, one with nvcc and one without.
 setup: packages $(VENV)/ready
+	scripts/install-packages --browser
 	cargo build --locked --workspace --all-targets
 	$(TARGET)/debug/cufo setup --toolkit 13.0 --with nvcc
 	$(TARGET)/debug/cufo setup --toolkit 12.9

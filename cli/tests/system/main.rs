@@ -17,6 +17,7 @@ mod openacc;
 mod operating;
 mod our_bugs;
 mod output;
+mod page;
 mod programs;
 mod refusals;
 mod rpc;
