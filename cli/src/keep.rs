@@ -36,6 +36,9 @@ impl ResultArgs {
         sources: &[String],
         fill: impl AsyncFn(usize, &File) -> Result<()>,
     ) -> Result<()> {
+        if self.by_flags.resources {
+            show::resources(result);
+        }
         if self.time {
             show::timings(result);
         }

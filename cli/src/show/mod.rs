@@ -2,6 +2,7 @@
 
 mod console;
 mod diagnostic;
+mod resources;
 mod status_line;
 mod timings;
 
@@ -14,6 +15,7 @@ use cufo_proto::{
 };
 pub use diagnostic::diagnostic;
 use itertools::Itertools;
+pub use resources::resources;
 use tabwriter::TabWriter;
 pub use timings::timings;
 

@@ -20,6 +20,7 @@ mod output;
 mod page;
 mod programs;
 mod refusals;
+mod registers;
 mod rpc;
 mod runs;
 mod sandbox;

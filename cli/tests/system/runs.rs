@@ -46,6 +46,7 @@ fn the_examples_give_their_answers() {
     let user = User::alone();
     for (name, flags, output) in [
         ("pi.cuf", "", "pi = 3.1415926536\n"),
+        ("registers.cuf", "", "after hungry:  0.079589\nafter bounded: 0.056352\n"),
         ("transpose.cuf", "", "wrong elements = 0\n"),
         ("jacobi.f90", "-acc", "mean temperature = 25.0\n"),
     ] {

@@ -7,7 +7,7 @@ use cufo_compiler::{Code, Diagnostic, Options, Translation};
 use cufo_proto::v1::{Action, DeviceKind, JobSpec};
 use itertools::Itertools;
 
-use super::{Foreign, Plan, Program, Record, Stop};
+use super::{Foreign, Loaded, Plan, Program, Record, Stop};
 use crate::{
     Worker,
     foreign::Unit,
@@ -28,6 +28,7 @@ pub struct Build<'a> {
     pub libraries: &'a Selection<'a>,
     pub folders: &'a Folders,
     pub record: &'a Record,
+    pub loaded: &'a Loaded,
 }
 
 impl Build<'_> {

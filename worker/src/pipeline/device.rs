@@ -1,29 +1,31 @@
 //! Builds the device code for GPUs: with NVRTC, and with nvJitLink where it must be linked.
 
-use std::{collections::HashMap, fs, path::Path};
+use std::{fs, path::Path};
 
 use anyhow::Context;
 use cufo_compiler::{Code, Diagnostic};
-use cufo_proto::v1::{ArtifactKind, KernelForm, KernelResources, Stage};
+use cufo_proto::v1::{ArtifactKind, Stage};
 use itertools::Itertools;
 
 use super::{Build, Foreign, IMAGE, Rejection, Stop, on_compiler_stack};
 use crate::toolchain::{
     jitlink::{self, InputKind},
     nvrtc::Images,
-    ptxas,
+    ptxas::{self, Account},
 };
 
-type Resources = HashMap<String, KernelResources>;
-
-/// What NVRTC says when a program asks too much of a GPU, and the same in Fortran's terms.
-const LIMITS: [(&str, &str); 3] = [
+/// What NVRTC or the linker says when a program asks too much of a GPU, and the same in Fortran's terms.
+const LIMITS: [(&str, &str); 4] = [
     (
         "too much shared data",
         "this kernel and what it calls have more than the 48 KiB of static shared data that a block can have",
     ),
     ("parameter space overflowed", "the `value` arguments of this kernel are larger than a launch can carry"),
     ("too much global constant data", "the program's `constant` data is larger than the 64 KiB that a GPU has for it"),
+    (
+        "with max regcount of",
+        "this kernel calls linked code that needs more registers than its `launch_bounds` or `maxregcount` allow",
+    ),
 ];
 
 /// Why a target was not built.
@@ -43,20 +45,23 @@ impl Build<'_> {
         let Some(toolkit) = &self.plan.toolkit else { return Ok(Rejection::new()) };
         self.record.update(|result| result.toolkit = toolkit.version().to_string());
         let compile = async {
+            let mut warnings = Vec::new();
             for &target in &self.plan.targets {
                 match self.target(target, foreign).await {
-                    Ok(()) => {}
+                    Ok(said) => warnings.extend(said),
                     Err(Failure::Rejected(rejection)) => return Ok(rejection),
                     Err(Failure::Stopped(stop)) => return Err(stop),
                 }
             }
+            self.remark_on_resources(&warnings).await;
             Ok(Rejection::new())
         };
         self.record.stage(Stage::CompileDevice, compile).await
     }
 
-    async fn target(&self, target: u32, foreign: Option<&Foreign<'_>>) -> Result<(), Failure> {
-        let (mut images, mut resources) = self.compile_generated(target).await?;
+    /// Gives the warnings of ptxas, each with the target.
+    async fn target(&self, target: u32, foreign: Option<&Foreign<'_>>) -> Result<Vec<(u32, String)>, Failure> {
+        let (mut images, mut account) = self.compile_generated(target).await?;
         let others = match foreign {
             Some(foreign) => foreign.device(target).await?.map_err(Failure::Rejected)?,
             None => Vec::new(),
@@ -66,7 +71,7 @@ impl Build<'_> {
         let mut portable = (is_main && self.plan.image == Some(ArtifactKind::Ptx)).then(|| images.ptx.clone());
         if self.translation.manifest.relocatable {
             self.refuse_twins(&images.ptx, &others)?;
-            match self.link_device((InputKind::Cubin, images.cubin.clone()), &others, target, &mut resources).await {
+            match self.link_device((InputKind::Cubin, images.cubin.clone()), &others, target, &mut account).await {
                 // Part of a program may call what the rest defines.
                 Err(Failure::Rejected(errors)) if !self.has_main() && errors[0].code == Code::Link => {}
                 linked => images.cubin = linked?,
@@ -74,18 +79,19 @@ impl Build<'_> {
             if let Some(ptx) = portable {
                 let native =
                     self.plan.native_target.context("linked device code needs a toolkit that knows the GPU")?;
-                portable = Some(self.link_device((InputKind::Ptx, ptx), &others, native, &mut Resources::new()).await?);
+                portable =
+                    Some(self.link_device((InputKind::Ptx, ptx), &others, native, &mut Account::default()).await?);
             }
         }
         if is_main && self.plan.image.is_some() {
             fs::write(self.folders.program.join(IMAGE), portable.as_ref().unwrap_or(&images.cubin))?;
         }
-        self.note_resources(&resources, target, is_main);
+        self.note_resources(&account, &images.cubin, target)?;
         self.keep_images(images, target);
-        Ok(())
+        Ok(account.warnings.into_iter().map(|warning| (target, warning)).collect())
     }
 
-    async fn compile_generated(&self, target: u32) -> Result<(Images, Resources), Failure> {
+    async fn compile_generated(&self, target: u32) -> Result<(Images, Account), Failure> {
         let (cuda, headers) = (self.translation.cuda.clone(), [self.translation.header.clone()]);
         let (toolkit, mut flags) = (self.toolkit()?.clone(), self.options.nvrtc_flags());
         flags.extend(self.translation.manifest.relocatable.then(|| "--relocatable-device-code=true".into()));
@@ -100,21 +106,17 @@ impl Build<'_> {
                 exceeded
             }));
         };
-        Ok((images, ptxas::read_log(&compiled.log)))
+        let mut account = Account::default();
+        account.read(&compiled.log, self.translation.manifest.relocatable);
+        Ok((images, account))
     }
 
-    /// The errors in NVRTC's log that valid Fortran can cause.
+    /// The errors in a log that valid Fortran can cause.
     fn exceeded_limits(&self, log: &str) -> Rejection {
-        let kernels = &self.translation.manifest.kernels;
         let explain = |line: &str| {
             let (_, message) = LIMITS.iter().find(|(sign, _)| line.contains(sign))?;
-            let names =
-                |symbol: &String| line.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == symbol);
-            let error = Diagnostic::error(Code::Device, *message);
-            Some(match kernels.iter().find(|it| names(&it.tuned_symbol) || it.general_symbol.iter().any(names)) {
-                Some(kernel) => error.at(kernel.location.clone()),
-                None => error,
-            })
+            let location = self.kernel_named_in(line).map(|kernel| kernel.location.clone());
+            Some(Diagnostic { location, ..Diagnostic::error(Code::Device, *message) })
         };
         log.lines().filter_map(explain).dedup().collect()
     }
@@ -134,13 +136,13 @@ impl Build<'_> {
         (kind, code): (InputKind, Vec<u8>),
         others: &[(String, Vec<u8>)],
         target: u32,
-        resources: &mut Resources,
+        account: &mut Account,
     ) -> Result<Vec<u8>, Failure> {
         let mut inputs = vec![(self.translation.cuda.name.clone(), kind, code)];
         inputs.extend(others.iter().map(|(name, ptx)| (name.clone(), InputKind::Ptx, ptx.clone())));
         let (toolkit, most_registers) = (self.toolkit()?.clone(), self.options.most_registers);
         let linked = on_compiler_stack(move || jitlink::link(&toolkit, &inputs, target, most_registers)).await??;
-        ptxas::read_linker_log(&linked.information, resources);
+        account.read_linker_log(&linked.information);
 
         let hint = "a `.cu` file that defines it must be among the sources, and declare it `extern \"C\"`";
         let undefined = |name: &str| {
@@ -149,15 +151,19 @@ impl Build<'_> {
         let cubin = linked.cubin.map_err(|log| {
             let names =
                 log.lines().filter_map(|line| line.split_once("Undefined reference to '")?.1.split('\'').next());
-            Failure::Rejected(match names.unique().map(undefined).collect_vec() {
+            Failure::Rejected(match names.unique().map(undefined).chain(self.exceeded_limits(&log)).collect_vec() {
                 errors if !errors.is_empty() => errors,
                 _ if others.is_empty() => vec![self.our_bug("nvJitLink refused the generated CUDA", &log)],
                 _ => vec![Diagnostic::error(Code::Link, format!("cannot link the device code\n{}", log.trim_end()))],
             })
         })?;
         // Only host code refers to a kernel, so the linker does not miss one.
-        let absent =
-            self.translation.manifest.kernels.iter().filter(|kernel| !resources.contains_key(&kernel.tuned_symbol));
+        let absent = self
+            .translation
+            .manifest
+            .kernels
+            .iter()
+            .filter(|kernel| !account.entries.contains_key(&kernel.tuned_symbol));
         rejected_if_any(absent.map(|kernel| undefined(&kernel.tuned_symbol).at(kernel.location.clone())).collect())?;
         Ok(cubin)
     }
@@ -168,21 +174,6 @@ impl Build<'_> {
             self.record.keep(format!("{}.sm_{target}.{suffix}", stem.display()), kind, target, image);
         }
         self.record.update(|result| result.targets.push(target));
-    }
-
-    fn note_resources(&self, found: &Resources, target: u32, is_main: bool) {
-        self.record.update(|result| {
-            for (kernel, entry) in result.kernels.iter_mut().zip(&self.translation.manifest.kernels) {
-                let general = entry.general_symbol.iter().map(|symbol| (KernelForm::General, symbol));
-                for (form, symbol) in [(KernelForm::Tuned, &entry.tuned_symbol)].into_iter().chain(general) {
-                    let Some(resources) = found.get(symbol) else { continue };
-                    if is_main && form == KernelForm::Tuned {
-                        kernel.registers = Some(resources.registers);
-                    }
-                    kernel.resources.push(KernelResources { target, form: form.into(), ..resources.clone() });
-                }
-            }
-        });
     }
 }
 

@@ -9,6 +9,7 @@ mod modules;
 mod plan;
 mod program;
 mod record;
+mod resources;
 mod run;
 mod streams;
 mod translate;
@@ -23,6 +24,7 @@ pub(crate) use modules::ModuleCache;
 use plan::Plan;
 pub use program::Program;
 use record::Record;
+use resources::Loaded;
 use tokio::sync::mpsc;
 pub use translate::{check, on_compiler_stack};
 
@@ -69,13 +71,14 @@ impl Worker {
         events: mpsc::Sender<Event>,
         interruption: impl Future<Output = JobResult>,
     ) -> Finished {
-        let record = Record::new(events);
+        let (record, loaded) = (Record::new(events), Loaded::default());
         let (folder, limits) = (job.folder.clone(), job.return_limits);
         let ending = tokio::select! {
-            ending = self.build_and_run(job, &record) => ending.unwrap_or_else(JobResult::from),
+            ending = self.build_and_run(job, &record, &loaded) => ending.unwrap_or_else(JobResult::from),
             ending = interruption => ending,
         };
         let (mut result, artifacts) = record.finish(ending);
+        loaded.add_occupancy(&mut result);
         let collect = tokio::task::spawn_blocking(move || {
             folder.collect(limits, &mut result);
             Finished { result, artifacts, folder }
@@ -83,7 +86,7 @@ impl Worker {
         collect.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 
-    async fn build_and_run(&self, job: Job, record: &Record) -> Result<JobResult, Stop> {
+    async fn build_and_run(&self, job: Job, record: &Record, loaded: &Loaded) -> Result<JobResult, Stop> {
         job.spec.validate().map_err(Stop::Aborted)?;
         let mut options = Options::parse(&job.spec.flags).map_err(|error| Stop::Aborted(error.to_string()))?;
         options.sanitize = job.spec.sanitize;
@@ -113,6 +116,7 @@ impl Worker {
                 libraries: &libraries,
                 folders,
                 record,
+                loaded,
             };
             build.all(&job.spec).await?;
             let grants = Grants {

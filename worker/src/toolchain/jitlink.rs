@@ -161,13 +161,14 @@ mod tests {
         for toolkit in toolkits {
             let [caller, callee] = [CALLER, CALLEE]
                 .map(|text| toolkit.nvrtc.compile(&file("k.cu", text), &[], &["-rdc=true".into()], 80).unwrap());
-            let mut resources = ptxas::read_log(&caller.log);
-            assert!(resources["child"].registers < 60);
+            let mut account = ptxas::Account::default();
+            account.read(&caller.log, true);
+            assert!(account.entries["child"].registers < 60);
             let images = [caller, callee].map(|compiled| compiled.images.unwrap());
             let cubins = images.each_ref().map(|images| ("k.cu".into(), InputKind::Cubin, images.cubin.clone()));
             let linked = link(&toolkit, &cubins, 80, None).unwrap();
-            ptxas::read_linker_log(&linked.information, &mut resources);
-            assert!(linked.cubin.unwrap().starts_with(b"\x7fELF") && resources["child"].registers >= 60);
+            account.read_linker_log(&linked.information);
+            assert!(linked.cubin.unwrap().starts_with(b"\x7fELF") && account.entries["child"].registers >= 60);
 
             let texts = images.map(|images| ("k.cu".into(), InputKind::Ptx, images.ptx));
             assert!(link(&toolkit, &texts, 90, None).unwrap().cubin.unwrap().starts_with(b"\x7fELF"));

@@ -1,8 +1,10 @@
 //! What this host has to build and run with.
 
+pub(crate) mod cubin;
 mod gpu;
 pub(crate) mod jitlink;
 pub(crate) mod nvrtc;
+pub(crate) mod occupancy;
 pub(crate) mod ptxas;
 pub mod toolkits;
 pub mod wheels;
