@@ -11,6 +11,7 @@ pub use connection::{connect_to, is_transient};
 pub use needs::{Needs, list_targets};
 pub use prost::bytes::Bytes;
 pub use result::ABORTED_STATUS;
+pub use spec::MAX_WORKER_IDS;
 
 pub mod v1 {
     #![allow(clippy::doc_lazy_continuation, clippy::doc_overindented_list_items)]

@@ -18,6 +18,9 @@ pub struct Needs {
     /// Both in ascending order.
     pub libraries: Vec<String>,
     pub site_data: Vec<String>,
+    /// In ascending order. Empty if any worker will do.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub worker_ids: Vec<String>,
 }
 
 impl Needs {
@@ -30,7 +33,13 @@ impl Needs {
             nvcc: spec.needs_nvcc,
             libraries: spec.libraries.iter().cloned().sorted().dedup().collect(),
             site_data: spec.run.iter().flat_map(|run| run.site_data.clone()).sorted().dedup().collect(),
+            worker_ids: spec.worker_ids.iter().cloned().sorted().dedup().collect(),
         }
+    }
+
+    /// Whether the job may go to this worker, if it can do it.
+    pub fn allow(&self, worker_id: &str) -> bool {
+        self.worker_ids.is_empty() || self.worker_ids.iter().any(|id| id == worker_id)
     }
 
     pub fn are_met_by(&self, worker: &Capabilities) -> bool {

@@ -14,6 +14,8 @@ const MAX_NAME_BYTES: usize = 4096;
 /// A job's needs are the key of its queue, which must fit in an index.
 const MAX_NEEDED: usize = 64;
 const MAX_NEEDED_BYTES: usize = 1024;
+pub const MAX_WORKER_IDS: usize = 16;
+const MAX_WORKER_ID_BYTES: usize = 64;
 
 impl JobSpec {
     /// Says what is wrong with the spec, whichever worker might get it.
@@ -38,6 +40,14 @@ impl JobSpec {
         {
             return Err(format!(
                 "a job can need {MAX_NEEDED} libraries and folders, named in {MAX_NEEDED_BYTES} printable bytes"
+            ));
+        }
+        let is_id = |id: &String| {
+            (1..=MAX_WORKER_ID_BYTES).contains(&id.len()) && id.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-')
+        };
+        if self.worker_ids.len() > MAX_WORKER_IDS || !self.worker_ids.iter().all(is_id) {
+            return Err(format!(
+                "a job can name {MAX_WORKER_IDS} workers, by ids of 1 to {MAX_WORKER_ID_BYTES} letters, digits and `-`"
             ));
         }
         self.run.as_ref().map_or(Ok(()), RunOptions::validate)

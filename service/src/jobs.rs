@@ -36,6 +36,7 @@ pub struct JobRow {
     finished_at: Option<OffsetDateTime>,
     pub cancel_requested: bool,
     pub attempt: i32,
+    worker_id: Option<String>,
     pub worker_name: Option<String>,
     pub last_event: i64,
     pub reported_events: i64,
@@ -71,6 +72,7 @@ impl JobRow {
             start_time: self.started_at.map(timestamp),
             finish_time: self.finished_at.map(timestamp),
             worker: self.worker_name.clone().unwrap_or_default(),
+            worker_id: self.worker_id.clone().unwrap_or_default(),
             result: ending.map(|(outcome, exit_status)| JobResult { outcome, exit_status, ..JobResult::default() }),
             ..Job::decode(&*self.summary)?
         })

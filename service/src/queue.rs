@@ -3,7 +3,7 @@
 //! ```text
 //! submit ─▶ queued ──claim──▶ running ──report, expire──▶ finished
 //!            │  ▲───────expire───┘                           ▲
-//!            └────────────────────cancel─────────────────────┘
+//!            └────────────────cancel, strand─────────────────┘
 //! ```
 
 use cufo_proto::{
@@ -16,7 +16,8 @@ use sqlx::PgTransaction;
 use crate::{
     Service,
     error::{Error, Result},
-    events, files, fleet,
+    events, files,
+    fleet::{self, Fleet},
     jobs::{self, JobRow, State},
     wakeups::Topic,
 };
@@ -65,20 +66,25 @@ impl Service {
         Ok(job)
     }
 
-    /// Leases the oldest job that the worker can do.
-    pub async fn claim(&self, worker_id: &str, name: &str, offers: &Capabilities) -> Result<Option<JobRow>> {
+    /// The distinct needs of the queued jobs.
+    async fn queues(&self) -> Result<Vec<String>> {
         // One index probe for each distinct value, however many jobs wait.
-        let mut queues: Vec<String> = sqlx::query_scalar(
+        let select = sqlx::query_scalar(
             "WITH RECURSIVE queues (needs) AS (
                  SELECT min(needs) FROM jobs WHERE state = 'queued'
                  UNION ALL
                  SELECT (SELECT min(needs) FROM jobs WHERE state = 'queued' AND needs > queues.needs)
                  FROM queues WHERE needs IS NOT NULL)
              SELECT needs FROM queues WHERE needs IS NOT NULL",
-        )
-        .fetch_all(&self.pool)
-        .await?;
-        queues.retain(|needs| jobs::parse_needs(needs).is_some_and(|needs| needs.are_met_by(offers)));
+        );
+        Ok(select.fetch_all(&self.pool).await?)
+    }
+
+    /// Leases the oldest job that the worker can do.
+    pub async fn claim(&self, worker_id: &str, name: &str, offers: &Capabilities) -> Result<Option<JobRow>> {
+        let mut queues = self.queues().await?;
+        let suit = |needs: Needs| needs.allow(worker_id) && needs.are_met_by(offers);
+        queues.retain(|needs| jobs::parse_needs(needs).is_some_and(suit));
         if queues.is_empty() {
             return Ok(None);
         }
@@ -163,6 +169,24 @@ impl Service {
             self.wakeups.wake(Topic::Queue);
         }
         Ok(true)
+    }
+
+    /// Ends the queued jobs that name their workers, if those have gone. None that starts later could take them.
+    pub async fn strand_jobs(&self) -> Result<()> {
+        for queue in self.queues().await? {
+            let Some(needs) = jobs::parse_needs(&queue).filter(|needs| !needs.worker_ids.is_empty()) else { continue };
+            let Some(reason) = Fleet::load(&self.pool).await?.stranding(&needs) else { continue };
+            loop {
+                let mut transaction = self.pool.begin().await?;
+                let select = sqlx::query_as(
+                    "SELECT * FROM jobs WHERE state = 'queued' AND needs = $1 LIMIT 1 FOR UPDATE SKIP LOCKED",
+                );
+                let job: Option<JobRow> = select.bind(&queue).fetch_optional(&mut *transaction).await?;
+                let Some(job) = job else { break };
+                self.record(transaction, &job, vec![JobResult::aborted(&reason).into()]).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn lock(&self, id: &str) -> Result<(PgTransaction<'static>, JobRow)> {

@@ -38,6 +38,7 @@ async fn sweep(service: &Service, judge_workers: bool) -> Result<()> {
     files::remove_abandoned(&service.pool).await?;
     if judge_workers {
         while service.expire_a_lease().await? {}
+        service.strand_jobs().await?;
         fleet::forget_long_gone(&service.pool).await?;
     }
     Ok(())
