@@ -6,8 +6,10 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use cufo_compiler::Wanted;
 use cufo_worker::{sandbox::Isolation, toolchain::Part};
 use itertools::Itertools;
+use regex::bytes::Regex;
 
-const FLAGS_HELP: &str = "Options with one dash are nvfortran's, such as -O2, -DN=4, -I include and -gpu=cc80.";
+const FLAGS_HELP: &str = "Options with one dash are nvfortran's, such as -O2, -DN=4, -I include and -gpu=cc80. \
+    `cufo -help -gpu` lists the targets.";
 
 /// Compiles and runs CUDA Fortran, with or without a GPU at hand.
 #[derive(Parser)]
@@ -33,6 +35,8 @@ pub enum Command {
         #[command(flatten)]
         run: RunArgs,
         #[command(flatten)]
+        trace: TraceArgs,
+        #[command(flatten)]
         results: ResultArgs,
         /// Where the files that the program wrote go. The default is the current folder
         #[arg(long, value_name = "DIR")]
@@ -54,6 +58,18 @@ pub enum Command {
         #[command(flatten)]
         files: Files,
     },
+    /// Run a program in several variants on one GPU; show registers, times and whether the outputs agree
+    #[command(after_help = FLAGS_HELP)]
+    Compare {
+        #[command(flatten)]
+        compare: CompareArgs,
+        #[command(flatten)]
+        build: BuildArgs,
+        #[command(flatten)]
+        run: RunArgs,
+        #[command(flatten)]
+        local: SandboxArgs,
+    },
     /// Queue a run, print its id and return
     #[command(after_help = FLAGS_HELP)]
     Submit {
@@ -61,6 +77,8 @@ pub enum Command {
         build: BuildArgs,
         #[command(flatten)]
         run: RunArgs,
+        #[command(flatten)]
+        trace: TraceArgs,
     },
     /// List jobs, newest first
     Jobs {
@@ -133,6 +151,9 @@ pub enum Command {
         #[command(flatten)]
         worker: WorkerArgs,
     },
+    /// `-help -Mcuda` and its like.
+    #[command(skip)]
+    FlagHelp { flag: String },
 }
 
 impl Command {
@@ -159,7 +180,7 @@ impl Device {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Files {
     /// The source files, in any order. A folder stands for the sources in it
     #[arg(required = true, value_name = "FILES")]
@@ -170,6 +191,12 @@ pub struct Files {
 pub struct BuildArgs {
     #[command(flatten)]
     pub files: Files,
+    #[command(flatten)]
+    pub choices: BuildChoices,
+}
+
+#[derive(Args, Default)]
+pub struct BuildChoices {
     /// The target, such as 90 for sm_90; may be repeated. The default is the GPU's own, or 90
     #[arg(long, value_name = "N", value_delimiter = ',', value_parser = target)]
     pub sm: Vec<u32>,
@@ -186,11 +213,11 @@ pub struct BuildArgs {
 
 impl From<Files> for BuildArgs {
     fn from(files: Files) -> Self {
-        Self { files, sm: Vec::new(), toolkit: None, use_cuda: None, sanitize: false }
+        Self { files, choices: BuildChoices::default() }
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct RunArgs {
     /// What to run on. The default is a GPU; without a server or a GPU, it is the CPU device
     #[arg(long, env = "CUFO_DEVICE")]
@@ -210,15 +237,61 @@ pub struct RunArgs {
     /// A read-only folder that the worker must have, as `cufo targets` lists it; may be repeated
     #[arg(long, value_name = "PATH")]
     pub site_data: Vec<PathBuf>,
+    /// The program's arguments
+    #[arg(last = true, value_name = "ARGS")]
+    pub arguments: Vec<String>,
+}
+
+#[derive(Args, Default)]
+pub struct TraceArgs {
     /// Write a line on standard error for each launch and transfer
     #[arg(long)]
     pub notify: bool,
     /// Record when each launch and transfer ran, for a later `fetch --report FILE.html`
     #[arg(long)]
     pub timeline: bool,
-    /// The program's arguments
-    #[arg(last = true, value_name = "ARGS")]
-    pub arguments: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct CompareArgs {
+    /// One variant, as one word: nvfortran's flags, --sm, --toolkit, --use-cuda, --sanitize and --env. `--vary=` adds
+    /// nothing. Give at least two
+    #[arg(long, required = true, allow_hyphen_values = true, value_name = "FLAGS")]
+    pub vary: Vec<String>,
+    /// Run each variant at least this often. The default is 5, or --max-runs if that is less
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub min_runs: Option<u32>,
+    /// Run each variant at most this often. The default is 30, or --min-runs if that is more
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_runs: Option<u32>,
+    /// Past --min-runs, begin no further round of runs after this long
+    #[arg(long, default_value = "60", value_name = "SECONDS", value_parser = seconds)]
+    pub budget: Duration,
+    /// A time has settled when its median is known to within this
+    #[arg(long, default_value = "2", value_name = "PERCENT", value_parser = amount)]
+    pub settle: f64,
+    /// Reals in the outputs are equal if they differ by at most this part of the larger
+    #[arg(long, default_value = "1e-5", value_name = "X", value_parser = amount)]
+    pub tolerance: f64,
+    /// They are also equal if they differ by at most this
+    #[arg(long, default_value = "0", value_name = "X", value_parser = amount)]
+    pub abs_tolerance: f64,
+    /// Do not compare the lines that this matches, such as those with times; may be repeated
+    #[arg(long, value_name = "REGEX")]
+    pub ignore: Vec<Regex>,
+    /// Save the comparison, with the times of every run
+    #[arg(long, value_name = "FILE.json")]
+    pub report: Option<PathBuf>,
+}
+
+/// The options that may stand in a variant, beside nvfortran's flags.
+#[derive(Parser)]
+#[command(name = "--vary", no_binary_name = true, disable_help_flag = true)]
+pub struct VariantArgs {
+    #[command(flatten)]
+    pub choices: BuildChoices,
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    pub env: Vec<String>,
 }
 
 #[derive(Args)]
@@ -307,6 +380,13 @@ fn target(text: &str) -> Result<u32, &'static str> {
 fn optional_part(text: &str) -> Result<Part, String> {
     let found = Part::optional().find(|part| part.name().eq_ignore_ascii_case(text));
     found.ok_or_else(|| format!("the choices are {}", Part::optional().map(Part::name).join(", ")))
+}
+
+fn amount(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|amount: &f64| amount.is_finite() && *amount >= 0.0)
+        .ok_or("it must be a number, 0 or more")
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

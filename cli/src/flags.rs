@@ -2,45 +2,75 @@
 
 use std::ffi::OsString;
 
-use clap::CommandFactory;
+use clap::{CommandFactory, builder};
 use cufo_compiler::Options;
 
-use crate::args::Cli;
+use crate::args::{Cli, Command, VariantArgs};
 
-const COMPILING_COMMANDS: &[&str] = &["run", "build", "check", "submit"];
+const COMPILING_COMMANDS: &[&str] = &["run", "build", "check", "submit", "compare", "--vary"];
+/// The flags that `-help` can be asked about.
+const HELP_TOPICS: &[&str] = &["-gpu", "-Mcuda", "-cuda", "-ta"];
 
+#[derive(Default)]
 pub struct Split {
     pub words: Vec<OsString>,
     pub flags: Vec<String>,
+    asks_for_help: bool,
+    help_topic: Option<String>,
 }
 
+/// A whole command line.
 pub fn split(line: Vec<OsString>) -> Split {
-    let mut cli = Cli::command();
-    cli.build();
-    let mut command = &cli;
     let mut line = line.into_iter();
-    let mut split = Split { words: line.next().into_iter().collect(), flags: Vec::new() };
-    while let Some(word) = line.next() {
-        match word.to_str().unwrap_or_default() {
-            "--" => split.words.extend([word].into_iter().chain(&mut line)),
-            "-h" | "-help" => split.words.push("--help".into()),
-            text if text.starts_with("--") => {
-                let option = command.get_arguments().find(|option| option.get_long() == Some(&text[2..]));
-                let has_value = option.is_some_and(|option| option.get_action().takes_values());
-                split.words.extend([word].into_iter().chain(has_value.then(|| line.next()).flatten()));
+    Split { words: line.next().into_iter().collect(), ..Split::default() }.take(Cli::command(), line)
+}
+
+/// The words of one `--vary`.
+pub fn split_variant(words: Vec<String>) -> Split {
+    Split::default().take(VariantArgs::command(), words.into_iter().map(OsString::from))
+}
+
+impl Split {
+    fn take(mut self, mut root: builder::Command, mut line: impl Iterator<Item = OsString>) -> Self {
+        root.build();
+        let mut command = &root;
+        while let Some(word) = line.next() {
+            let text = word.to_str().unwrap_or_default();
+            if HELP_TOPICS.contains(&text) {
+                self.help_topic = Some(text.into());
             }
-            text if text.starts_with('-') && COMPILING_COMMANDS.contains(&command.get_name()) => {
-                let value = Options::takes_value(text).then(|| line.next()).flatten();
-                split.flags.push(text.into());
-                split.flags.extend(value.map(|value| value.to_string_lossy().into_owned()));
-            }
-            text => {
-                command = command.find_subcommand(text).unwrap_or(command);
-                split.words.push(word);
+            match text {
+                "--" => self.words.extend([word].into_iter().chain(&mut line)),
+                "-h" | "-help" | "--help" => {
+                    self.asks_for_help = true;
+                    self.words.push("--help".into());
+                }
+                text if text.starts_with("--") => {
+                    let option = command.get_arguments().find(|option| option.get_long() == Some(&text[2..]));
+                    let has_value = option.is_some_and(|option| option.get_action().takes_values());
+                    self.words.extend([word].into_iter().chain(has_value.then(|| line.next()).flatten()));
+                }
+                text if text.starts_with('-') && COMPILING_COMMANDS.contains(&command.get_name()) => {
+                    let value = Options::takes_value(text).then(|| line.next()).flatten();
+                    self.flags.push(text.into());
+                    self.flags.extend(value.map(|value| value.to_string_lossy().into_owned()));
+                }
+                text => {
+                    command = command.find_subcommand(text).unwrap_or(command);
+                    self.words.push(word);
+                }
             }
         }
+        self
     }
-    split
+
+    /// The command, if the line is `-help -Mcuda` or its like. Of its other words only the server counts.
+    pub fn flag_help(&self) -> Option<Cli> {
+        let flag = self.help_topic.clone().filter(|_| self.asks_for_help)?;
+        let others = self.words.iter().filter(|&word| word != "--help" && !HELP_TOPICS.iter().any(|it| word == it));
+        let matches = Cli::command().ignore_errors(true).try_get_matches_from(others).ok()?;
+        Some(Cli { server: matches.get_one("server").cloned(), site: None, command: Command::FlagHelp { flag } })
+    }
 }
 
 #[cfg(test)]
@@ -50,7 +80,7 @@ mod tests {
     use super::*;
 
     fn parts(line: &str) -> (String, String) {
-        let Split { words, flags } = split(line.split(' ').map(OsString::from).collect());
+        let Split { words, flags, .. } = split(line.split(' ').map(OsString::from).collect());
         (words.iter().map(|word| word.display()).join(" "), flags.join(" "))
     }
 

@@ -2,6 +2,7 @@
 
 mod args;
 mod commands;
+mod comparison;
 mod flags;
 mod keep;
 mod output;
@@ -18,10 +19,9 @@ use std::{env, path::Path, process::ExitCode};
 use anyhow::Result;
 use args::{Cli, Command};
 use clap::{Parser, error::ErrorKind};
-use commands::{host, job, manage, operate, setup};
+use commands::{compare, flag_help, host, job, manage, operate, setup};
 use cufo_proto::{ABORTED_STATUS, v1::Action};
 use cufo_worker::{foreign::nvrtc_tool, sandbox::runner, site::Site};
-use flags::Split;
 use output::Destination;
 use remote::Remote;
 
@@ -36,10 +36,10 @@ fn main() -> ExitCode {
         [_, subcommand, orders] if subcommand == nvrtc_tool::SUBCOMMAND => nvrtc_tool::main(Path::new(orders)),
         _ => {}
     }
-    let Split { words, flags } = flags::split(words);
-    let cli = match Cli::try_parse_from(words) {
+    let line = flags::split(words);
+    let cli = match line.flag_help().map_or_else(|| Cli::try_parse_from(&line.words), Ok) {
         Ok(cli) => cli,
-        Err(error) if error.kind() == ErrorKind::MissingRequiredArgument && flags == ["-V"] => {
+        Err(error) if error.kind() == ErrorKind::MissingRequiredArgument && line.flags == ["-V"] => {
             show::say(request::VERSION);
             return ExitCode::SUCCESS;
         }
@@ -49,7 +49,7 @@ fn main() -> ExitCode {
             return ExitCode::from(if error.use_stderr() { ABORTED_STATUS } else { 0 });
         }
     };
-    ExitCode::from(start(cli, flags).unwrap_or_else(|error| show::failure(&error)))
+    ExitCode::from(start(cli, line.flags).unwrap_or_else(|error| show::failure(&error)))
 }
 
 fn start(cli: Cli, flags: Vec<String>) -> Result<u8> {
@@ -68,8 +68,8 @@ async fn dispatch(Cli { server, site, command }: Cli, flags: Vec<String>) -> Res
     let site_file = site.as_deref();
     let site = || Site::load(site_file);
     match command {
-        Command::Run { build, run, results, output, local } => {
-            let request = request::make(Action::Run, build, Some(run), flags).await?;
+        Command::Run { build, run, trace, results, output, local } => {
+            let request = request::make(Action::Run, build, Some((run, trace)), flags).await?;
             let output = output.map_or(Ok(Destination::current()), Destination::at)?;
             job::execute(server, site_file, request, results, output, &local).await
         }
@@ -80,8 +80,12 @@ async fn dispatch(Cli { server, site, command }: Cli, flags: Vec<String>) -> Res
         Command::Check { files } => {
             job::check(server, &site()?, request::make(Action::Build, files.into(), None, flags).await?).await
         }
-        Command::Submit { build, run } => {
-            job::submit(&remote()?, request::make(Action::Run, build, Some(run), flags).await?).await
+        Command::Compare { compare, build, run, local } => {
+            let variants = request::variants::make(&compare.vary, build, run, flags).await?;
+            compare::compare(server, site_file, variants, compare, &local).await
+        }
+        Command::Submit { build, run, trace } => {
+            job::submit(&remote()?, request::make(Action::Run, build, Some((run, trace)), flags).await?).await
         }
         Command::Jobs { limit } => manage::jobs(&remote()?, limit).await,
         Command::Status { id } => manage::status(&remote()?, &id).await,
@@ -90,6 +94,7 @@ async fn dispatch(Cli { server, site, command }: Cli, flags: Vec<String>) -> Res
         Command::Cancel { ids } => manage::cancel(&remote()?, &ids).await,
         Command::Fetch { id, results, output } => manage::fetch(&remote()?, &id, results, output).await,
         Command::Targets => host::targets(server, site()?).await,
+        Command::FlagHelp { flag } => flag_help::gpu_items(server, &flag).await,
         Command::Doctor => host::doctor(server, site()?).await,
         Command::Setup { toolkit, with } => setup::setup(&toolkit, &with).await,
         Command::Up(options) => up::run(options, site_file).await,

@@ -90,7 +90,7 @@ async fn on_server(remote: &Remote, request: Request, results: &ResultArgs, outp
         std::future::pending().await
     };
     let watched = tokio::select! {
-        watched = remote.watch(&id, false, &console) => watched,
+        watched = remote.watch(&id, false, async |update| console.show(update).await) => watched,
         failure = cancel_when_asked => failure,
     };
     let shown = console.close().await;
@@ -145,7 +145,7 @@ async fn here(
 }
 
 /// The program gets copies of its data files, so it cannot harm the originals.
-async fn fill_folder(worker: &Worker, spec: &JobSpec, data: &[PathBuf]) -> Result<JobFolder> {
+pub(super) async fn fill_folder(worker: &Worker, spec: &JobSpec, data: &[PathBuf]) -> Result<JobFolder> {
     let mut folder = worker.new_folder().context("cannot make a folder for the job")?;
     for (file, path) in spec.run.iter().flat_map(|run| &run.data).zip(data) {
         let copy = async {
@@ -159,7 +159,7 @@ async fn fill_folder(worker: &Worker, spec: &JobSpec, data: &[PathBuf]) -> Resul
 }
 
 /// Also settles the device, if the user left it open.
-async fn local_worker(spec: &mut JobSpec, site: Site, local: &SandboxArgs) -> Result<Worker> {
+pub(super) async fn local_worker(spec: &mut JobSpec, site: Site, local: &SandboxArgs) -> Result<Worker> {
     let worker = Worker::new(Toolchain::find(spec.device() != DeviceKind::Cpu, site))?;
     let Some(run) = &mut spec.run else { return Ok(worker) };
     match (run.device(), &worker.toolchain().gpus) {

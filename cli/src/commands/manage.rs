@@ -74,7 +74,7 @@ pub async fn status(remote: &Remote, id: &str) -> Result<u8> {
 async fn watch(remote: &Remote, id: &str, stored_only: bool, detail: Detail) -> Result<Option<JobResult>> {
     let console = Console::open(Some(id), detail);
     let watched = tokio::select! {
-        watched = remote.watch(id, stored_only, &console) => watched,
+        watched = remote.watch(id, stored_only, async |update| console.show(update).await) => watched,
         () = console.broken() => Ok(None),
     };
     console.close().await?;

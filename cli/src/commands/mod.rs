@@ -1,5 +1,7 @@
 //! One function for each command. Each gives its exit status, or an error, which means 125.
 
+pub mod compare;
+pub mod flag_help;
 pub mod host;
 pub mod job;
 pub mod manage;

@@ -18,8 +18,6 @@ use cufo_proto::{
 pub use route::site_modules;
 use tonic::{Code, Response, Status, Streaming, transport::Channel};
 
-use crate::show::Console;
-
 type Client = JobsClient<Channel>;
 
 /// How long to try a server that has not answered yet, and one that has and may be restarting.
@@ -101,13 +99,13 @@ impl Remote {
     }
 
     /// Shows each of a job's events once, however often the connection breaks. Gives the result, if there is one.
-    pub async fn watch(&self, id: &str, stored_only: bool, console: &Console) -> Result<Option<JobResult>> {
+    pub async fn watch(&self, id: &str, stored_only: bool, show: impl AsyncFn(Update)) -> Result<Option<JobResult>> {
         let mut after_event = 0;
         loop {
             let request = WatchJobRequest { job_id: id.into(), after_event, stored_only };
             let mut updates = self.call(async |mut client| client.watch_job(request.clone()).await).await?;
             if after_event > 0 {
-                console.show(Update::WaitReason(String::new())).await;
+                show(Update::WaitReason(String::new())).await;
             }
             let failure = loop {
                 match updates.message().await.map(|response| response.map(|response| response.update)) {
@@ -118,7 +116,7 @@ impl Remote {
                         if let Update::Event(event) = &update {
                             after_event = event.number;
                         }
-                        console.show(update).await;
+                        show(update).await;
                     }
                     Ok(Some(None)) => {}
                     Ok(None) if stored_only => return Ok(None),
@@ -129,7 +127,7 @@ impl Remote {
             if !is_transient(&failure) {
                 return Err(self.explain(&failure));
             }
-            console.show(Update::WaitReason("the connection to the server broke; trying again".into())).await;
+            show(Update::WaitReason("the connection to the server broke; trying again".into())).await;
             tokio::time::sleep(PAUSE).await;
         }
     }

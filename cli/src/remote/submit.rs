@@ -2,9 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, Read, Seek},
-    os::unix::fs::FileTypeExt,
-    time::Duration,
+    io::{Read, Seek},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -13,15 +11,12 @@ use cufo_proto::{
     v1::{self, Chunk, Job, JobSpec, SendInputRequest, SubmitJobRequest, file::Body},
 };
 use futures_util::{StreamExt, stream};
-use tokio::{io::AsyncReadExt, task::spawn_blocking, time::timeout};
+use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 use tonic::Status;
 
 use super::Remote;
-use crate::{
-    request::{Request, input},
-    show,
-};
+use crate::request::{Request, input};
 
 /// For all the files inside a spec together.
 const INLINE_BYTES: usize = 1 << 20;
@@ -31,11 +26,7 @@ impl Remote {
     /// its job, it also gives the standard input that is to be streamed, if any.
     pub async fn prepare(&self, request: Request, stays: bool) -> Result<(JobSpec, Option<File>)> {
         let Request { mut spec, options, mut standard_input, data } = request;
-        // A pipe may stay open for ever, under a parent that has nothing to say.
-        let may_not_end = standard_input
-            .as_ref()
-            .and_then(|input| input.metadata().ok())
-            .is_some_and(|input| input.file_type().is_fifo() || input.file_type().is_socket());
+        let may_not_end = standard_input.as_ref().is_some_and(input::may_not_end);
         if may_not_end && !input::may_be_read(&spec, &options).await? {
             standard_input = None;
         }
@@ -86,26 +77,8 @@ impl Remote {
     }
 
     /// All of the input, for a job that must do without its client.
-    async fn take_input(&self, mut input: File) -> Result<Body> {
-        let mut copying = spawn_blocking(move || -> io::Result<_> {
-            let mut spool = tempfile::tempfile()?;
-            io::copy(&mut input, &mut spool)?;
-            spool.rewind().map(|()| spool)
-        });
-        let copied = match timeout(Duration::from_secs(2), &mut copying).await {
-            Ok(copied) => copied,
-            Err(_) => {
-                show::say("waiting for the end of standard input; if the program reads none, add `</dev/null`");
-                copying.await
-            }
-        };
-        let spool = match copied? {
-            // `nohup` leaves a standard input that is open only for writing.
-            Err(error) if error.raw_os_error() == Some(nix::libc::EBADF) => {
-                return Ok(Body::Contents(Default::default()));
-            }
-            copied => copied.context("cannot read standard input")?,
-        };
+    async fn take_input(&self, input: File) -> Result<Body> {
+        let spool = input::spool(input).await?;
         self.take_file(spool, &mut { INLINE_BYTES }).await.context("cannot send standard input")
     }
 

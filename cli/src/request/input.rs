@@ -2,14 +2,18 @@
 
 use std::{
     fs::File,
-    io::{self, IsTerminal},
-    os::fd::AsFd,
+    io::{self, IsTerminal, Seek},
+    os::{fd::AsFd, unix::fs::FileTypeExt},
+    time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use cufo_compiler::{Options, translate};
 use cufo_proto::v1::{DeviceKind, JobSpec};
 use cufo_worker::{Program, libraries, on_compiler_stack};
+use tokio::{task::spawn_blocking, time::timeout};
+
+use crate::show;
 
 /// Every way in which Fortran gets at standard input: by itself, through a command, or through C.
 const WAYS_IN: &[&str] = &["read", "pause", "fget", "fgetc", "system", "execute_command_line", "bind"];
@@ -18,6 +22,31 @@ const WAYS_IN: &[&str] = &["read", "pause", "fget", "fgetc", "system", "execute_
 pub(super) fn piped() -> Option<File> {
     let input = io::stdin();
     if input.is_terminal() { None } else { input.as_fd().try_clone_to_owned().ok().map(File::from) }
+}
+
+/// A pipe may stay open for ever, under a parent that has nothing to say.
+pub fn may_not_end(input: &File) -> bool {
+    input.metadata().is_ok_and(|input| input.file_type().is_fifo() || input.file_type().is_socket())
+}
+
+/// All of the input, in a temporary file that is ready to be read.
+pub async fn spool(mut input: File) -> Result<File> {
+    let mut copying = spawn_blocking(move || -> io::Result<_> {
+        let mut spool = tempfile::tempfile()?;
+        match io::copy(&mut input, &mut spool) {
+            // `nohup` leaves a standard input that is open only for writing.
+            Err(error) if error.raw_os_error() == Some(nix::libc::EBADF) => Ok(spool),
+            copied => copied.and_then(|_| spool.rewind()).map(|()| spool),
+        }
+    });
+    let copied = match timeout(Duration::from_secs(2), &mut copying).await {
+        Ok(copied) => copied,
+        Err(_) => {
+            show::say("waiting for the end of standard input; if the program reads none, add `</dev/null`");
+            copying.await
+        }
+    };
+    copied?.context("cannot read standard input")
 }
 
 /// False only for a program that has no means of reading standard input.

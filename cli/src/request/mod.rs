@@ -3,6 +3,7 @@
 mod data;
 pub mod input;
 mod sources;
+pub mod variants;
 
 use std::{collections::BTreeMap, env, fs::File, path::PathBuf};
 
@@ -14,7 +15,7 @@ use data::Data;
 use sources::Program;
 
 use crate::{
-    args::{BuildArgs, Device, RunArgs},
+    args::{BuildArgs, Device, RunArgs, TraceArgs},
     show,
 };
 
@@ -33,23 +34,29 @@ pub struct Request {
     pub data: Vec<PathBuf>,
 }
 
-pub async fn make(action: Action, build: BuildArgs, run: Option<RunArgs>, mut flags: Vec<String>) -> Result<Request> {
+pub async fn make(
+    action: Action,
+    build: BuildArgs,
+    run: Option<(RunArgs, TraceArgs)>,
+    mut flags: Vec<String>,
+) -> Result<Request> {
+    let BuildArgs { files, choices } = build;
     answer_version_flags(&mut flags);
     let options = Options::parse(&flags)?;
     let search = options.clone();
-    let Program { sources, includes } = on_compiler_stack(move || Program::read(build.files.files, &search)).await??;
+    let Program { sources, includes } = on_compiler_stack(move || Program::read(files.files, &search)).await??;
     let standard_input = if run.is_some() { input::piped() } else { None };
-    let data = Data::find(run.as_ref().map_or(&[], |run| &run.data))?;
+    let data = Data::find(run.as_ref().map_or(&[], |(run, _)| &run.data))?;
     let spec = JobSpec {
         action: action.into(),
         sources: sources.into_iter().map(inline).collect(),
         includes: includes.into_iter().map(inline).collect(),
         flags,
-        targets: build.sm,
-        toolkit: build.toolkit.unwrap_or_default(),
-        run: run.map(|run| run_options(run, &data)).transpose()?,
-        edited_cuda: build.use_cuda.map(read).transpose()?.map(inline),
-        sanitize: build.sanitize,
+        targets: choices.sm,
+        toolkit: choices.toolkit.unwrap_or_default(),
+        run: run.map(|(run, trace)| run_options(run, trace, &data)).transpose()?,
+        edited_cuda: choices.use_cuda.map(read).transpose()?.map(inline),
+        sanitize: choices.sanitize,
         ..JobSpec::default()
     };
     spec.validate().map_err(|fault| anyhow!(fault))?;
@@ -80,7 +87,7 @@ fn inline(file: SourceFile) -> v1::File {
     v1::File { name: file.name, body: Some(Body::Contents(file.contents.into())) }
 }
 
-fn run_options(run: RunArgs, data: &Data) -> Result<RunOptions> {
+fn run_options(run: RunArgs, trace: TraceArgs, data: &Data) -> Result<RunOptions> {
     let inherited = env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     let mut environment: BTreeMap<_, _> =
         inherited.filter(|(name, _)| TRAVELLING_PREFIXES.iter().any(|prefix| name.starts_with(prefix))).collect();
@@ -103,8 +110,8 @@ fn run_options(run: RunArgs, data: &Data) -> Result<RunOptions> {
         environment,
         standard_input: None,
         streams_input: false,
-        notify: run.notify,
-        timeline: run.timeline,
+        notify: trace.notify,
+        timeline: trace.timeline,
         time_limit_seconds: run.timeout.map(|limit| limit.as_secs_f64()),
         data: data.files.iter().map(|(name, _)| v1::File { name: name.clone(), body: None }).collect(),
         data_folders: data.empty_folders.clone(),

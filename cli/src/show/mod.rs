@@ -1,13 +1,16 @@
 //! Everything that a person reads. Only a program's own output reaches the terminal as it came.
 
+mod comparison;
 mod console;
 mod diagnostic;
+mod progress;
 mod resources;
 mod status_line;
 mod timings;
 
 use std::io::{self, Write};
 
+pub use comparison::comparison;
 pub use console::{Console, Detail};
 use cufo_proto::{
     ABORTED_STATUS,
@@ -15,6 +18,7 @@ use cufo_proto::{
 };
 pub use diagnostic::diagnostic;
 use itertools::Itertools;
+pub use progress::Progress;
 pub use resources::resources;
 use tabwriter::TabWriter;
 pub use timings::timings;

@@ -6,6 +6,7 @@ mod support;
 mod api;
 mod builds;
 mod cases;
+mod compare;
 mod data;
 mod folders;
 mod foreign;
