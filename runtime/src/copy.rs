@@ -1,20 +1,25 @@
 //! Assignment between arrays with any strides, in either memory.
 #![allow(unsafe_code, reason = "reads and writes the Fortran program's host arrays")]
 
-use std::time::Instant;
-
 use smallvec::SmallVec;
 
 use crate::data::{Data, overlap};
 use crate::device::{Area, Device, Rows, Side};
 use crate::error::{Result, require};
 use crate::memory::Place;
-use crate::report::Direction;
+use crate::report::{Origin, Route};
 use crate::state::Runtime;
 use crate::streams::Lane;
+use crate::timing::Work;
 
 /// The widest pitch that a GPU's two-dimensional copy takes.
 const MOST_PITCH: isize = i32::MAX as isize;
+
+#[derive(Clone, Copy)]
+pub enum Direction {
+    ToDevice,
+    ToHost,
+}
 
 /// One dimension of a copy: its extent, and the strides of the target and the source.
 #[derive(Clone, Copy)]
@@ -189,11 +194,15 @@ impl Runtime {
         if managed {
             self.check(site, "this copy", lane.finish());
         }
+        let origin = Some((Origin::Site(site), ""));
         let copied = match (target, source) {
             _ if from.dims.len() < to.dims.len() => self.broadcast(site, to, target.map(|_| lane), scalar),
-            (Some(_), Some(_)) => within(lane, to, from),
-            (Some(_), None) => self.timed(site, Direction::ToDevice, lane, to.bytes(), || upload(lane, to, from)),
-            (None, Some(_)) => self.timed(site, Direction::ToHost, lane, to.bytes(), || download(lane, to, from)),
+            (Some(_), Some(_)) => {
+                let work = Work::transfer(Origin::Site(site), Route::DeviceToDevice, to.bytes(), "");
+                self.timed(work, lane, || within(lane, to, from))
+            }
+            (Some(_), None) => self.transfer(origin, lane, &from, &to, Direction::ToDevice),
+            (None, Some(_)) => self.transfer(origin, lane, &to, &from, Direction::ToHost),
             (None, None) if managed => with_buffer(&to, |buffer| {
                 Plan::new(&buffer, &from).on_host().and_then(|()| Plan::new(&to, &buffer).on_host())
             }),
@@ -204,10 +213,11 @@ impl Runtime {
         self.check(site, "this copy", copied);
     }
 
-    /// Copies between host data and device data of the same shape. It is timed if it has a site.
+    /// Copies between host data and device data of the same shape.
+    /// With an origin and a variable's name it is the program's own copy, which is timed and waits for earlier work.
     pub fn transfer(
         &self,
-        site: Option<usize>,
+        origin: Option<(Origin, &'static str)>,
         lane: Lane,
         host: &Data,
         device: &Data,
@@ -218,25 +228,31 @@ impl Runtime {
             Direction::ToDevice => upload(lane, device.clone(), host.clone()),
             Direction::ToHost => download(lane, host.clone(), device.clone()),
         };
-        match site {
-            Some(site) => self.timed(site, direction, lane, host.bytes(), copy),
-            None => copy(),
-        }
+        let Some((origin, variable)) = origin else { return copy() };
+        let route = match direction {
+            Direction::ToDevice => Route::ToDevice,
+            Direction::ToHost => Route::ToHost,
+        };
+        lane.finish()?;
+        self.timed(Work::transfer(origin, route, host.bytes(), variable), lane, copy)
     }
 
-    fn timed(
+    /// Times a call's copy to the first address from the second, unless the host can use both.
+    pub fn timed_copy(
         &self,
-        site: usize,
-        direction: Direction,
+        origin: Origin,
         lane: Lane,
+        [to, from]: [usize; 2],
         bytes: usize,
         copy: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        lane.finish()?;
-        let start = Instant::now();
-        copy()?;
-        self.timings.lock().transferred(site, self.caller(), direction, bytes, start.elapsed());
-        Ok(())
+        let route = match (self.place(to)?, self.place(from)?) {
+            (Some(_), Some(_)) => Route::DeviceToDevice,
+            (Some(_), None) => Route::ToDevice,
+            (None, Some(_)) => Route::ToHost,
+            (None, None) => return copy(),
+        };
+        self.timed(Work::transfer(origin, route, bytes, ""), lane, copy)
     }
 
     /// The bytes of a scalar in either memory.

@@ -1,91 +1,177 @@
-//! Explains a fatal signal where the runtime can tell its cause.
-#![allow(unsafe_code, reason = "installs a signal handler")]
+//! Says what a kernel's fault means, and which launch it is from.
 
-use std::os::fd::{AsRawFd, RawFd};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use cufo_compiler::{Code, Diagnostic};
+use cufo_compiler::{Code, Diagnostic, Severity};
+use itertools::Itertools;
 
-use crate::report::Report;
-use crate::state::{Runtime, runtime};
+use crate::error::Error;
+use crate::signals::Caught;
+use crate::state::Runtime;
 
-/// A handler may not allocate, so all that it might say is written beforehand.
-struct Messages {
-    reports: RawFd,
-    host_access: Vec<u8>,
-    /// By kernel: what each of `SIGNALS` means in it.
-    kernels: Vec<[Vec<u8>; SIGNALS.len()]>,
+/// Of the other candidates for a fault.
+const MOST_NAMED: usize = 8;
+const NONE: u64 = u64::MAX;
+
+/// What a kernel did, what usually lies behind it, and whether the checks can find the line.
+#[derive(Clone, Copy)]
+struct Meaning {
+    deed: &'static str,
+    cause: &'static str,
+    is_findable: bool,
 }
 
-const SIGNALS: [(i32, &str); 5] = [
-    (libc::SIGSEGV, "made an illegal memory access"),
-    (libc::SIGBUS, "made an illegal memory access"),
-    (libc::SIGFPE, "divided an integer by zero"),
-    // Which of these a trap raises depends on the processor.
-    (libc::SIGILL, "stopped"),
-    (libc::SIGTRAP, "stopped"),
-];
+const fn findable(deed: &'static str, cause: &'static str) -> Meaning {
+    Meaning { deed, cause, is_findable: true }
+}
 
-static MESSAGES: OnceLock<Messages> = OnceLock::new();
-/// The kernel that the CPU device is running.
-static EMULATING: AtomicUsize = AtomicUsize::new(usize::MAX);
+const fn plain(deed: &'static str, cause: &'static str) -> Meaning {
+    Meaning { deed, cause, is_findable: false }
+}
 
-pub fn emulating<T>(kernel: usize, run: impl FnOnce() -> T) -> T {
-    EMULATING.store(kernel, Ordering::Relaxed);
+const ILLEGAL_ACCESS: Meaning = findable(
+    "made an illegal memory access",
+    "the usual cause is a subscript out of bounds, or data that is not allocated or not on the device",
+);
+const STOPPED: Meaning = plain(
+    "stopped",
+    "it reached a `stop` or `error stop`, or failed a check such as that of `allocate`; any message is in the output",
+);
+const DEADLOCK: Meaning = findable(
+    "can never finish",
+    "its threads wait for each other at different barriers or warp operations, which would hang a GPU",
+);
+const DIVISION: Meaning = plain("divided an integer by zero", "a GPU would go on with a meaningless result");
+
+fn meaning(error: Error) -> Meaning {
+    match error.0 {
+        700 => ILLEGAL_ACCESS,
+        702 => plain(
+            "ran for longer than this GPU allows",
+            "a GPU that drives a display limits each kernel to seconds; look for an endless loop, or split the work",
+        ),
+        710 => plain("failed an assertion", "the message of the `assert` in its CUDA C is on standard error"),
+        714 => findable(
+            "overflowed or damaged its stack",
+            "the usual cause is deep recursion, for which `cudaDeviceSetLimit` can raise `cudaLimitStackSize`, \
+             or a subscript out of bounds in a local array",
+        ),
+        // Which of the two a trap gives depends on the GPU and its driver.
+        715 | 719 => findable(
+            "stopped",
+            "it reached a `stop` or `error stop`, or failed a check such as that of `allocate`; any message is in \
+             the output. Failing that, the cause may be a subscript out of bounds in a shared or local array",
+        ),
+        716 => findable(
+            "used a misaligned address",
+            "the usual cause is an argument or a pointer of another type or kind than its data, or one that was never set",
+        ),
+        717 => findable(
+            "used memory of the wrong kind for an operation",
+            "the usual cause is an atomic operation on a local variable, or a pointer that was never set",
+        ),
+        718 => findable(
+            "jumped to an invalid address",
+            "the usual cause is a subscript out of bounds in a local array, which damages the stack",
+        ),
+        _ => plain("failed", "this error is the device's or the driver's, and may not be the program's fault"),
+    }
+}
+
+thread_local! {
+    /// The site of the launch that this thread is giving to a device.
+    static LAUNCHING: Cell<usize> = const { Cell::new(0) };
+}
+/// The kernel and the site of the launch that the CPU device is running, in one word for a signal handler to read.
+static EMULATING: AtomicU64 = AtomicU64::new(NONE);
+
+pub fn set_launching_site(site: usize) {
+    LAUNCHING.set(site);
+}
+
+pub fn launching_site() -> usize {
+    LAUNCHING.get()
+}
+
+pub fn emulating<T>(kernel: usize, site: usize, run: impl FnOnce() -> T) -> T {
+    EMULATING.store((kernel as u64) << 32 | site as u64, Ordering::Relaxed);
     let result = run();
-    EMULATING.store(usize::MAX, Ordering::Relaxed);
+    EMULATING.store(NONE, Ordering::Relaxed);
     result
 }
 
-pub fn install(runtime: &Runtime) {
-    let line = |diagnostic| Report::Diagnostic(diagnostic).line();
-    let kernels = runtime.manifest.kernels.iter().map(|kernel| {
-        SIGNALS.map(|(_, what)| {
-            line(
-                Diagnostic::error(Code::Runtime, format!("the kernel `{}` {what}", kernel.name))
-                    .at(kernel.location.clone()),
-            )
-        })
-    });
-    let host_access = Diagnostic::error(Code::Runtime, "host code read or wrote device memory")
-        .with_hint("device data probably reached a procedure whose argument lacks the `device` attribute");
-    MESSAGES.get_or_init(|| Messages {
-        reports: runtime.reports.lock().as_raw_fd(),
-        host_access: line(host_access),
-        kernels: kernels.collect(),
-    });
-    // SAFETY: a zeroed `sigaction` is valid, and the handler does only what a handler may.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        action.sa_sigaction = handle as *const () as usize;
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
-        for (signal, _) in SIGNALS {
-            libc::sigaction(signal, &action, std::ptr::null_mut());
-        }
-        // Rust ignores this signal, but a Fortran program expects to end by it.
-        libc::signal(libc::SIGPIPE, libc::SIG_DFL);
-    }
+pub fn emulated_launch() -> Option<(usize, usize)> {
+    let both = EMULATING.load(Ordering::Relaxed);
+    (both != NONE).then_some(((both >> 32) as usize, both as u32 as usize))
 }
 
-extern "C" fn handle(signal: i32, info: *mut libc::siginfo_t, _context: *mut libc::c_void) {
-    // SAFETY: the kernel passes a valid `siginfo_t`, which has an address for these signals.
-    let address = unsafe { (*info).si_addr() } as usize;
-    if let Some(messages) = MESSAGES.get() {
-        let in_kernel = messages
-            .kernels
-            .get(EMULATING.load(Ordering::Relaxed))
-            .and_then(|lines| lines.get(SIGNALS.iter().position(|&(known, _)| known == signal)?));
-        if let Some(line) =
-            in_kernel.or_else(|| runtime().memory.is_device_address(address).then_some(&messages.host_access))
-        {
-            // SAFETY: the buffer is live, and `write` is safe in a handler.
-            unsafe { libc::write(messages.reports, line.as_ptr().cast(), line.len()) };
-        }
+impl Runtime {
+    /// Kernels run behind the host, so a fault shows only later: name the launches that it can be from.
+    pub fn fault(&self, severity: Severity, error: Error) -> Diagnostic {
+        let mut timings = self.timings.lock();
+        timings.collect_all(&self.devices);
+        self.blame(severity, error, &timings.unfinished())
     }
-    // SAFETY: both are safe in a handler. The process then dies by the signal, as it would have.
-    unsafe {
-        libc::signal(signal, libc::SIG_DFL);
-        libc::raise(signal);
+
+    /// The suspects are kernels with the sites of their launches, oldest first.
+    pub fn blame(&self, severity: Severity, error: Error, suspects: &[(usize, usize)]) -> Diagnostic {
+        // The CPU device's other faults are signals.
+        let is_deadlock = error.0 == 719 && self.device().info().emulated;
+        self.explain(severity, if is_deadlock { DEADLOCK } else { meaning(error) }, Some(error), suspects)
+    }
+
+    /// If the signal came from a kernel on the CPU device.
+    pub fn emulated_fault(&self, caught: Caught) -> Option<Diagnostic> {
+        let launch = caught.address.and(caught.launch)?;
+        let meaning = match caught.signal {
+            libc::SIGSEGV | libc::SIGBUS => ILLEGAL_ACCESS,
+            libc::SIGFPE => DIVISION,
+            // Which of the others a trap raises depends on the processor.
+            _ => STOPPED,
+        };
+        Some(self.explain(Severity::Error, meaning, None, &[launch]))
+    }
+
+    pub fn host_fault(&self, caught: Caught) -> Option<Diagnostic> {
+        self.memory.is_device_address(caught.address?).then(|| {
+            Diagnostic::error(Code::Runtime, "host code read or wrote device memory")
+                .with_hint("device data probably reached a procedure whose argument lacks the `device` attribute")
+        })
+    }
+
+    fn explain(
+        &self,
+        severity: Severity,
+        meaning: Meaning,
+        error: Option<Error>,
+        suspects: &[(usize, usize)],
+    ) -> Diagnostic {
+        let name = |kernel: usize| &self.manifest.kernels[kernel].name;
+        let subject = match suspects {
+            [] => "a kernel".into(),
+            [(kernel, _)] => format!("the kernel `{}`", name(*kernel)),
+            [(kernel, _), ..] => format!("the kernel `{}`, or one launched after it,", name(*kernel)),
+        };
+        let code = error.map(|error| format!(" (CUDA error {}, {})", error.0, error.texts().0)).unwrap_or_default();
+        let mut hints = vec![meaning.cause.to_owned()];
+        hints.extend(meaning.is_findable.then(|| "`-Mbounds` or `--sanitize` finds the line".into()));
+        if let [_, later @ ..] = suspects
+            && !later.is_empty()
+        {
+            let mut places = later.iter().take(MOST_NAMED).map(|&(kernel, site)| {
+                let location = &self.manifest.sites[site].location;
+                format!("`{}` at {}:{}", name(kernel), location.file, location.line)
+            });
+            let more = (later.len() > MOST_NAMED).then(|| format!(", and {} more", later.len() - MOST_NAMED));
+            hints.push(format!("the later ones are {}{}", places.join(", "), more.unwrap_or_default()));
+            hints.push("`--env CUDA_LAUNCH_BLOCKING=1` tells which it is".into());
+        }
+        if !self.device().info().emulated && (suspects.is_empty() || !self.manifest.libraries.is_empty()) {
+            hints.push("the kernel may be one that a library or CUDA C launched".into());
+        }
+        let location = suspects.first().map(|&(_, site)| self.manifest.sites[site].location.clone());
+        let diagnostic = Diagnostic::new(severity, Code::Runtime, format!("{subject} {}{code}", meaning.deed));
+        Diagnostic { location, ..diagnostic }.with_hint(hints.join("\n"))
     }
 }

@@ -1,4 +1,4 @@
-//! Graphs, and what the runtime must remember while one is captured: its launches and the memory that it may use.
+//! Graphs, and what the runtime must remember while one is captured: its work and the memory that it may use.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,8 +9,9 @@ use crate::device::{Capture, Stream, Update};
 use crate::error::Result;
 use crate::handles::Handles;
 use crate::memory::Freed;
+use crate::report::{Call, Origin};
 use crate::state::Runtime;
-use crate::timing::Launch;
+use crate::timing::Work;
 
 #[derive(Default)]
 pub struct Graphs {
@@ -23,7 +24,7 @@ pub struct Graphs {
 struct State {
     captures: Vec<Capturing>,
     /// By the number of a graph or an executable.
-    launches: BTreeMap<i64, Arc<[Launch]>>,
+    works: BTreeMap<i64, Arc<[Work]>>,
     /// What was freed during a capture, such as a called procedure's device array. The graph still needs it.
     kept: Vec<Freed>,
 }
@@ -31,7 +32,7 @@ struct State {
 struct Capturing {
     origin: Stream,
     capture: Capture,
-    launches: Vec<Launch>,
+    works: Vec<Work>,
 }
 
 impl Runtime {
@@ -39,13 +40,13 @@ impl Runtime {
         let lane = self.lane(stream)?;
         lane.device.begin_capture(lane.stream)?;
         let capture = lane.device.capture(lane.stream)?;
-        self.graphs.state.lock().captures.push(Capturing { origin: lane.stream, capture, launches: Vec::new() });
+        self.graphs.state.lock().captures.push(Capturing { origin: lane.stream, capture, works: Vec::new() });
         Ok(())
     }
 
-    pub fn capture_launch(&self, capture: Capture, launch: Launch) {
+    pub fn capture_work(&self, capture: Capture, work: Work) {
         let mut state = self.graphs.state.lock();
-        state.captures.iter_mut().filter(|it| it.capture == capture).for_each(|it| it.launches.push(launch));
+        state.captures.iter_mut().filter(|it| it.capture == capture).for_each(|it| it.works.push(work.clone()));
     }
 
     /// Gives the memory back, unless a capture is under way.
@@ -65,9 +66,9 @@ impl Runtime {
         let mut state = self.graphs.state.lock();
         // Each thread's own stream has the same handle, and a spoilt capture has no number.
         let ours = |it: &Capturing| it.origin == stream && [it.capture, Capture::Invalidated].contains(&capture);
-        let launches = state.captures.iter().position(ours).map(|index| state.captures.remove(index).launches);
+        let works = state.captures.iter().position(ours).map(|index| state.captures.remove(index).works);
         let number = self.graphs.graphs.add(device, graph?);
-        state.launches.insert(number, launches.unwrap_or_default().into());
+        state.works.insert(number, works.unwrap_or_default().into());
         Ok(number)
     }
 
@@ -75,15 +76,15 @@ impl Runtime {
         self.graphs.state.lock().captures.retain(|it| it.origin != origin);
     }
 
-    fn copy_launches(&self, to: i64, from: i64) {
-        let launches = &mut self.graphs.state.lock().launches;
-        launches.insert(to, launches.get(&from).cloned().unwrap_or_default());
+    fn copy_works(&self, to: i64, from: i64) {
+        let works = &mut self.graphs.state.lock().works;
+        works.insert(to, works.get(&from).cloned().unwrap_or_default());
     }
 
     pub fn instantiate(&self, graph: i64) -> Result<i64> {
         let (device, handle) = self.graphs.graphs.get(graph)?;
         let number = self.graphs.executables.add(device, self.devices[device].instantiate(handle)?);
-        self.copy_launches(number, graph);
+        self.copy_works(number, graph);
         Ok(number)
     }
 
@@ -91,19 +92,17 @@ impl Runtime {
         let ((device, handle), (_, new)) = (self.graphs.executables.get(executable)?, self.graphs.graphs.get(graph)?);
         let update = self.devices[device].update(handle, new)?;
         if update.result == 0 {
-            self.copy_launches(executable, graph);
+            self.copy_works(executable, graph);
         }
         Ok(update)
     }
 
-    /// Its kernels are counted, but no events stand between them to time them.
+    /// It is timed as a whole. What it holds is only counted, since no events stand between its nodes.
     pub fn launch_graph(&self, executable: i64, stream: i64) -> Result<()> {
         let ((_, handle), lane) = (self.graphs.executables.get(executable)?, self.lane(stream)?);
-        lane.device.launch_graph(handle, lane.stream)?;
-        let launches = self.graphs.state.lock().launches.get(&executable).cloned().unwrap_or_default();
-        let mut timings = self.timings.lock();
-        launches.iter().for_each(|&launch| timings.count(launch));
-        Ok(())
+        let parts = self.graphs.state.lock().works.get(&executable).cloned().unwrap_or_default();
+        let origin = parts.first().map_or(Origin::Call(Call::GraphLaunch), |first| first.activity.origin());
+        self.timed(Work::graph(origin, parts), lane, || lane.device.launch_graph(handle, lane.stream))
     }
 
     pub fn destroy_graph(&self, graph: i64) -> Result<()> {
@@ -120,7 +119,7 @@ impl Runtime {
 
     fn forget_graph(&self, number: i64) {
         let mut state = self.graphs.state.lock();
-        state.launches.remove(&number);
+        state.works.remove(&number);
         if state.captures.is_empty() && self.graphs.graphs.is_empty() && self.graphs.executables.is_empty() {
             let kept = std::mem::take(&mut state.kept);
             drop(state);

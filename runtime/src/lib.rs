@@ -15,7 +15,9 @@ mod launch;
 mod libraries;
 mod memory;
 pub mod report;
+mod reporter;
 mod runner;
+mod signals;
 mod state;
 mod streams;
 pub mod support;
@@ -38,6 +40,22 @@ pub struct RunSpec {
     pub device: DeviceSpec,
     /// The command line, beginning with the program's name.
     pub args: Vec<String>,
+    pub watch: Watch,
+}
+
+/// What is wanted of a run besides its totals.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Watch {
+    /// A line on standard error for each launch, and for each transfer.
+    pub launches: bool,
+    pub transfers: bool,
+    pub timeline: bool,
+}
+
+impl Watch {
+    pub fn traces(self) -> bool {
+        self.launches || self.transfers
+    }
 }
 
 /// What backs managed data on a GPU.

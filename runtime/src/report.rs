@@ -1,7 +1,18 @@
 //! What a running program tells the process that started it: one JSON [`Report`] a line.
 
+use std::time::Duration;
+
 use cufo_compiler::Diagnostic;
 use serde::{Deserialize, Serialize};
+
+/// The runtime's own lines stay well below this.
+pub const MOST_LINE_BYTES: usize = 1 << 20;
+/// How many launches and transfers a timeline holds.
+pub const MOST_SPANS: usize = 1_000_000;
+/// Makes the runtime send its last reports and end the program. Other processes ignore it, so it can go to a whole group.
+pub const STOP_SIGNAL: i32 = libc::SIGURG;
+/// How long the last reports may take.
+pub const GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Report {
@@ -10,8 +21,10 @@ pub enum Report {
     /// The program could not be started, through no fault of its own.
     Failed(String),
     Diagnostic(Diagnostic),
-    /// The totals so far, which replace all earlier ones.
-    Timings(Timings),
+    /// Each replaces the earlier one of its caller and activity.
+    Totals(Vec<Total>),
+    /// More of the timeline.
+    Spans(Spans),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,55 +36,107 @@ pub struct DeviceInfo {
     pub emulated: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Timings {
-    pub launches: Vec<LaunchTiming>,
-    pub transfers: Vec<TransferTiming>,
-}
-
-/// A thread of the host, by OpenMP's number for it, and the device that it was using.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// A thread of the host, by OpenMP's number for it, and the device that it gave work to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Caller {
     pub thread: u32,
     pub device: u32,
 }
 
-/// The launches of one kernel from one statement, by one caller.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct LaunchTiming {
-    /// An index into the manifest's kernels.
-    pub kernel: usize,
-    /// An index into the manifest's sites.
-    pub site: usize,
+/// What a statement gives a stream to do. Kernels and sites are indices into the manifest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Activity {
+    Kernel {
+        site: usize,
+        kernel: usize,
+    },
+    /// A whole graph, by the first thing that it captured.
+    Graph(Origin),
+    Transfer(Origin, Route),
+}
+
+/// Who asked for work: a statement, or a kind of call whose statement is not known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Origin {
+    Site(usize),
+    Call(Call),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Call {
+    Memcpy,
+    MemcpyAsync,
+    GraphLaunch,
+    Cublas,
+    OpenAcc,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Route {
+    ToDevice,
+    ToHost,
+    DeviceToDevice,
+}
+
+/// All that one caller has done of one activity.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Total {
     pub caller: Caller,
-    pub launches: u64,
-    /// How many of them needed the kernel's general form.
-    pub general_launches: u64,
-    /// How many of them have finished; the times cover these.
-    pub timed_launches: u64,
+    pub activity: Activity,
+    pub count: u64,
+    pub bytes: u64,
+    /// How many launches needed the kernel's general form.
+    pub general: u64,
     /// Of the latest launch.
     pub grid: [u32; 3],
     pub block: [u32; 3],
+    pub shared_bytes: u32,
+    pub times: Times,
+}
+
+/// Of the part of a [`Total`] that has finished.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Times {
+    pub count: u64,
+    pub bytes: u64,
     pub total_ns: u64,
     pub min_ns: u64,
     pub max_ns: u64,
 }
 
+/// One stream of one device. The default stream is 0, and the others count from 1 in the order of their first use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Direction {
-    ToDevice,
-    ToHost,
+pub struct Track {
+    pub device: u32,
+    pub stream: u32,
 }
 
-/// The copies that one assignment made in one direction.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct TransferTiming {
-    /// An index into the manifest's sites.
-    pub site: usize,
-    pub caller: Caller,
-    pub direction: Direction,
-    pub transfers: u64,
-    pub bytes: u64,
-    /// On the host's clock, without the wait for earlier kernels.
-    pub total_ns: u64,
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Spans {
+    pub kinds: Vec<(Track, Activity)>,
+    /// An index into `kinds`, the start and the duration in nanoseconds, and the bytes.
+    pub spans: Vec<[u64; 4]>,
+    /// How many more came when the timeline was full.
+    pub left_out: u64,
+}
+
+impl Activity {
+    pub fn origin(self) -> Origin {
+        match self {
+            Self::Kernel { site, .. } => Origin::Site(site),
+            Self::Graph(origin) | Self::Transfer(origin, _) => origin,
+        }
+    }
+}
+
+impl Call {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Memcpy => "cudaMemcpy",
+            Self::MemcpyAsync => "cudaMemcpyAsync",
+            Self::GraphLaunch => "cudaGraphLaunch",
+            Self::Cublas => "cuBLAS",
+            Self::OpenAcc => "OpenACC",
+        }
+    }
 }

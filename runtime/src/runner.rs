@@ -4,7 +4,6 @@
 use std::ffi::{CString, c_char};
 use std::fs::File;
 use std::sync::Arc;
-use std::time::Duration;
 
 use cufo_compiler::Manifest;
 use cufo_compiler::manifest::Storage;
@@ -16,11 +15,10 @@ use crate::device::gpu::Gpu;
 use crate::report::Report;
 use crate::state::{Runtime, runtime};
 use crate::support::TABLE_SYMBOL;
-use crate::{DeviceSpec, RunSpec, entries, faults};
+use crate::{DeviceSpec, RunSpec, entries};
 
 /// Fortran programs are written for `ulimit -s unlimited`. Untouched pages cost nothing.
 const STACK_BYTES: usize = 1 << 30;
-const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
@@ -43,19 +41,13 @@ pub fn run(spec: RunSpec, mut reports: File) -> ! {
         Report::Failed(reason).send(&mut reports);
         std::process::exit(125)
     });
-    let runtime = Runtime::install(manifest, devices, accessors, thread_number, reports);
-    faults::install(runtime);
+    let runtime = Runtime::install(manifest, devices, accessors, thread_number, spec.watch, reports);
+    runtime.start_reporting();
     // Kernels print through C's standard output, whose lines must keep their place among Fortran's.
     // SAFETY: nothing has used the stream yet, and the C library finds a buffer itself.
     unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
     // SAFETY: `at_exit` may run at any time from here on. Being registered last, it runs before the driver's own.
     unsafe { libc::atexit(at_exit) };
-    std::thread::spawn(|| {
-        loop {
-            std::thread::sleep(REPORT_INTERVAL);
-            runtime.send_timings();
-        }
-    });
     let program = move || {
         runtime.report(&Report::Started(runtime.device().info().clone()));
         if runtime.manifest.openacc {

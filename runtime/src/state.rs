@@ -10,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 use cufo_compiler::{Code, Diagnostic, Manifest, Severity};
 use parking_lot::{Mutex, RwLock};
 
+use crate::Watch;
 use crate::acc::Acc;
 use crate::device::Device;
 use crate::error::{Error, Result};
@@ -17,9 +18,9 @@ use crate::graphs::Graphs;
 use crate::handles::Handles;
 use crate::launch::Occupancy;
 use crate::memory::Memory;
-use crate::report::{Caller, Report};
+use crate::report::Report;
 use crate::streams::Defaults;
-use crate::timing::Timings;
+use crate::timing::{Clock, Timings};
 
 static RUNTIME: OnceLock<Runtime> = OnceLock::new();
 /// The device that each thread begins with.
@@ -40,6 +41,11 @@ pub struct Runtime {
     pub memory: Memory,
     pub acc: Acc,
     pub timings: Mutex<Timings>,
+    pub watch: Watch,
+    /// Only for a timeline.
+    pub clock: Option<Clock>,
+    /// Whether each launch waits for its kernel, so that a fault has one suspect.
+    pub launches_block: bool,
     pub streams: Handles,
     pub defaults: RwLock<Defaults>,
     pub events: Handles,
@@ -79,11 +85,15 @@ impl Runtime {
         devices: Vec<Box<dyn Device>>,
         accessors: Vec<extern "C" fn()>,
         thread_number: Option<extern "C" fn() -> i32>,
+        watch: Watch,
         reports: File,
     ) -> &'static Self {
         RUNTIME.get_or_init(|| Self {
             manifest,
             acc: Acc::new(devices.len()),
+            watch,
+            clock: watch.timeline.then(|| Clock::new(devices.len())),
+            launches_block: std::env::var("CUDA_LAUNCH_BLOCKING").is_ok_and(|value| value == "1"),
             devices,
             thread_number,
             accessors,
@@ -107,8 +117,8 @@ impl Runtime {
         CURRENT_DEVICE.get()
     }
 
-    pub fn caller(&self) -> Caller {
-        Caller { thread: self.thread_number.map_or(0, |number| number() as u32), device: self.current_device() as u32 }
+    pub fn thread_number(&self) -> u32 {
+        self.thread_number.map_or(0, |number| number() as u32)
     }
 
     pub fn first_device(&self) -> usize {
@@ -212,45 +222,21 @@ impl Runtime {
         })
     }
 
-    /// Kernels run behind the host, so a fault shows only later: name the launches that it can be from.
-    fn fault(&self, severity: Severity, error: Error) -> Diagnostic {
-        let suspects = self.timings.lock().unfinished();
-        let name = |&(kernel, _): &(usize, usize)| &self.manifest.kernels[kernel].name;
-        match &suspects[..] {
-            [] => Diagnostic::new(severity, Code::Runtime, format!("a kernel failed: {error}")),
-            [only] => self.diagnostic(severity, only.1, format!("the kernel `{}` failed: {error}", name(only))),
-            [first, others @ ..] => {
-                let place = |suspect: &(usize, usize)| {
-                    let location = &self.manifest.sites[suspect.1].location;
-                    format!("`{}` at {}:{}", name(suspect), location.file, location.line)
-                };
-                let others = others.iter().map(place).collect::<Vec<_>>().join(", ");
-                let message = format!("the kernel `{}`, or one launched after it, failed: {error}", name(first));
-                self.diagnostic(severity, first.1, message).with_hint(format!("the later ones are {others}"))
-            }
-        }
-    }
-
-    /// Waits for the devices and says what is left to say. Returns whether a fault must change the exit status.
-    pub fn finish(&self) -> bool {
-        let fault = self
-            .devices
-            .iter()
-            .find_map(|device| device.synchronize().err())
-            .filter(|_| !self.failed.load(Ordering::Relaxed));
+    pub fn warn_of_refusals(&self) {
         for (site, reason) in std::mem::take(&mut *self.refused_launches.lock()) {
             let warning = self.diagnostic(Severity::Warning, site, format!("this launch did not run: {reason}"));
             self.report(&Report::Diagnostic(
                 warning.with_hint("`cudaGetLastError()` after a launch tells whether it started"),
             ));
         }
-        let unseen = !self.fault_seen.load(Ordering::Relaxed);
-        if let Some(error) = fault {
-            self.report(&Report::Diagnostic(
-                self.fault(if unseen { Severity::Error } else { Severity::Warning }, error),
-            ));
-        }
-        self.send_timings();
-        fault.is_some() && unseen
+    }
+
+    pub fn has_seen_fault(&self) -> bool {
+        self.fault_seen.load(Ordering::Relaxed)
+    }
+
+    /// Whether the program is ending with an error that has been reported.
+    pub fn has_failed(&self) -> bool {
+        self.failed.load(Ordering::Relaxed)
     }
 }

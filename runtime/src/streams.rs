@@ -5,7 +5,7 @@ use std::thread::ThreadId;
 
 use crate::device::{Device, LEGACY_STREAM, PER_THREAD_STREAM, Rows, Stream};
 use crate::error::{Error, Result};
-use crate::state::Runtime;
+use crate::state::{Runtime, runtime};
 
 /// The streams that `cudaforSetDefaultStream` has named, by the program's numbers.
 #[derive(Default)]
@@ -19,6 +19,8 @@ pub struct Defaults {
 /// A stream with its device.
 #[derive(Clone, Copy)]
 pub struct Lane<'a> {
+    /// The device's.
+    pub index: usize,
     pub device: &'a dyn Device,
     pub stream: Stream,
 }
@@ -30,7 +32,12 @@ impl Lane<'_> {
     }
 
     pub fn finish(self) -> Result<()> {
-        self.device.finish_stream(self.stream, true)
+        runtime().waited(self.index, self.device.finish_stream(self.stream, true))
+    }
+
+    /// Unfinished work is `Error::NOT_READY`.
+    pub fn query(self) -> Result<()> {
+        runtime().waited(self.index, self.device.finish_stream(self.stream, false))
     }
 }
 
@@ -45,7 +52,17 @@ impl Runtime {
     }
 
     pub fn lane(&self, number: i64) -> Result<Lane<'_>> {
-        self.stream(number).map(|(device, stream)| Lane { device: &*self.devices[device], stream })
+        self.stream(number).map(|(device, stream)| self.lane_on(device, stream))
+    }
+
+    /// By the device's own handle.
+    pub fn lane_on(&self, index: usize, stream: Stream) -> Lane<'_> {
+        Lane { index, device: &*self.devices[index], stream }
+    }
+
+    /// Waits for all of a device's streams.
+    pub fn synchronize(&self, index: usize) -> Result<()> {
+        self.waited(index, self.devices[index].synchronize())
     }
 
     pub fn destroy_stream(&self, number: i64) -> Result<()> {
@@ -55,6 +72,7 @@ impl Runtime {
         defaults.tied.retain(|_, stream| *stream != number);
         drop(defaults);
         self.abandon_capture(handle);
+        self.timings.lock().forget_stream(device, handle);
         self.devices[device].destroy_stream(handle)
     }
 
@@ -97,6 +115,6 @@ impl Runtime {
     /// As `stream_for`, whose streams exist and are that device's.
     pub fn lane_for(&self, device: usize, addresses: impl IntoIterator<Item = usize>) -> Lane<'_> {
         let stream = self.stream(self.stream_for(device, addresses)).map_or(0, |(_, stream)| stream);
-        Lane { device: &*self.devices[device], stream }
+        self.lane_on(device, stream)
     }
 }

@@ -65,10 +65,13 @@ impl Owned {
         }
     }
 
+    /// Signals the whole group, and tells whether it was still there.
+    pub fn signal_all(&self, signal: Signal) -> bool {
+        self.child.id().is_some() && killpg(self.id, signal).is_ok()
+    }
+
     pub fn kill(&self) {
-        if self.child.id().is_some() {
-            killpg(self.id, Signal::SIGKILL).ok();
-        }
+        self.signal_all(Signal::SIGKILL);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use cufo_compiler::{Diagnostic, Location, Manifest, Severity, SourceFile};
 use cufo_proto::v1;
-use cufo_runtime::report::{DeviceInfo, Direction, Timings};
+use cufo_runtime::report::{Activity, DeviceInfo, Origin, Route, Total};
 
 /// The most of any one text that goes into an event.
 const MAX_TEXT_BYTES: usize = 16 << 10;
@@ -55,46 +55,58 @@ pub fn seconds(nanoseconds: u64) -> f64 {
 }
 
 /// Nothing if an index is not the manifest's: the program can write whatever it likes.
-pub fn timings(timings: &Timings, manifest: &Manifest) -> Option<v1::Timings> {
-    let launch_sites = timings.launches.iter().map(|launch| {
-        let site = manifest.sites.get(launch.site)?;
-        Some(v1::LaunchSite {
-            kernel: manifest.kernels.get(launch.kernel)?.name.clone(),
-            procedure: site.procedure.clone(),
-            location: Some(place(&site.location)),
-            launches: launch.launches,
-            general_launches: launch.general_launches,
-            timed_launches: launch.timed_launches,
-            grid: launch.grid.into(),
-            block: launch.block.into(),
-            total_seconds: seconds(launch.total_ns),
-            min_seconds: seconds(launch.min_ns),
-            max_seconds: seconds(launch.max_ns),
-            thread: launch.caller.thread,
-            device: launch.caller.device,
-            ..v1::LaunchSite::default()
-        })
-    });
-    let transfer_sites = timings.transfers.iter().map(|transfer| {
-        let site = manifest.sites.get(transfer.site)?;
-        let direction = match transfer.direction {
-            Direction::ToDevice => v1::Direction::ToDevice,
-            Direction::ToHost => v1::Direction::ToHost,
-        };
-        Some(v1::TransferSite {
-            procedure: site.procedure.clone(),
-            location: Some(place(&site.location)),
-            direction: direction.into(),
-            transfers: transfer.transfers,
-            bytes: transfer.bytes,
-            total_seconds: seconds(transfer.total_ns),
-            thread: transfer.caller.thread,
-            device: transfer.caller.device,
-            timed_bytes: transfer.bytes,
-        })
-    });
-    Some(v1::Timings {
-        launch_sites: launch_sites.collect::<Option<_>>()?,
-        transfer_sites: transfer_sites.collect::<Option<_>>()?,
-    })
+pub fn activity(activity: Activity, manifest: &Manifest) -> Option<v1::Activity> {
+    let (procedure, location) = match activity.origin() {
+        Origin::Site(site) => {
+            manifest.sites.get(site).map(|site| (site.procedure.clone(), Some(place(&site.location))))?
+        }
+        Origin::Call(call) => (call.name().into(), None),
+    };
+    let (kernel, direction) = match activity {
+        Activity::Kernel { kernel, .. } => (manifest.kernels.get(kernel)?.name.as_str(), v1::Direction::Unspecified),
+        Activity::Graph(_) => ("(graph)", v1::Direction::Unspecified),
+        Activity::Transfer(_, Route::ToDevice) => ("", v1::Direction::ToDevice),
+        Activity::Transfer(_, Route::ToHost) => ("", v1::Direction::ToHost),
+        Activity::Transfer(_, Route::DeviceToDevice) => ("", v1::Direction::DeviceToDevice),
+    };
+    Some(v1::Activity { kernel: kernel.into(), direction: direction.into(), procedure, location })
+}
+
+pub fn timings(totals: &[&Total], manifest: &Manifest) -> v1::Timings {
+    let mut timings = v1::Timings::default();
+    for &&Total { caller, activity: done, count, bytes, general, grid, block, shared_bytes, ref times } in totals {
+        let Some(v1::Activity { kernel, direction, procedure, location }) = activity(done, manifest) else { continue };
+        let sizes = |sizes: [u32; 3]| if let Activity::Kernel { .. } = done { sizes.into() } else { Vec::new() };
+        match done {
+            Activity::Kernel { .. } | Activity::Graph(_) => timings.launch_sites.push(v1::LaunchSite {
+                kernel,
+                procedure,
+                location,
+                launches: count,
+                general_launches: general,
+                timed_launches: times.count,
+                grid: sizes(grid),
+                block: sizes(block),
+                total_seconds: seconds(times.total_ns),
+                min_seconds: seconds(times.min_ns),
+                max_seconds: seconds(times.max_ns),
+                thread: caller.thread,
+                device: caller.device,
+                shared_bytes,
+                occupancy: None,
+            }),
+            Activity::Transfer(..) => timings.transfer_sites.push(v1::TransferSite {
+                procedure,
+                location,
+                direction,
+                transfers: count,
+                bytes,
+                total_seconds: seconds(times.total_ns),
+                thread: caller.thread,
+                device: caller.device,
+                timed_bytes: times.bytes,
+            }),
+        }
+    }
+    timings
 }

@@ -1,11 +1,26 @@
 //! The tables of `--time`.
 
-use std::io::{self, Write};
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+};
 
-use cufo_proto::v1::{JobResult, LaunchSite, Location, TransferSite};
+use cufo_proto::v1::{JobResult, LaunchSite, Location, Timings, TransferSite};
 use itertools::Itertools;
 
 use super::{device, duration, plain, table, words};
+
+const LAUNCH_HEADS: [&str; 11] =
+    ["kernel", "launched at", "launches", "grid", "block", "total", "average", "min", "max", "shared", "occupancy"];
+const TRANSFER_HEADS: [&str; 6] = ["transfer", "at", "copies", "bytes", "total", "GB/s"];
+const NOTHING: &str = "-";
+
+/// What one thread did on one device in one procedure.
+#[derive(Default)]
+struct Group<'a> {
+    launches: Vec<&'a LaunchSite>,
+    transfers: Vec<&'a TransferSite>,
+}
 
 pub fn timings(result: &JobResult) {
     write(result, &mut io::stderr().lock()).ok();
@@ -13,73 +28,127 @@ pub fn timings(result: &JobResult) {
 
 fn write(result: &JobResult, to: &mut impl Write) -> io::Result<()> {
     let stages = result.stages.iter().map(|time| [words(time.stage().as_str_name(), "STAGE_"), duration(time.seconds)]);
-    section(to, ["stage", "time"], stages)?;
+    section(to, ["stage", "time"], stages.collect())?;
     let (Some(ran_on), Some(timings)) = (&result.device, &result.timings) else { return Ok(()) };
     let caveat = if ran_on.emulated { "; they say nothing about a GPU" } else { "" };
     writeln!(to, "\ntimes on {}{caveat}", plain(&device(ran_on)))?;
-    let launchers = timings.launch_sites.iter().map(|it| (it.thread, it.device));
-    let callers =
-        launchers.chain(timings.transfer_sites.iter().map(|it| (it.thread, it.device))).sorted().dedup().collect_vec();
-    for &(thread, device) in &callers {
-        if callers != [(0, 0)] {
-            writeln!(to, "\nthread {thread} on device {device}")?;
-        }
-        let heads = ["kernel", "launched at", "launches", "grid", "block", "total", "average", "min", "max"];
-        let launches = timings.launch_sites.iter().filter(|it| (it.thread, it.device) == (thread, device));
-        section(to, heads, launches.map(launch_row).collect_vec().into_iter())?;
-        let transfers = timings.transfer_sites.iter().filter(|it| (it.thread, it.device) == (thread, device));
-        section(
-            to,
-            ["transfer", "at", "copies", "bytes", "total", "GB/s"],
-            transfers.map(transfer_row).collect_vec().into_iter(),
-        )?;
+    let groups = groups(timings);
+    let has_others = groups.keys().any(|&(device, thread, ..)| (device, thread) != (0, 0));
+    for ((device, thread, file, procedure), group) in groups {
+        let place = match (file, procedure) {
+            ("", call) => format!("{call}, at lines that are not known"),
+            (file, "") => format!("the main program ({file})"),
+            (file, procedure) => format!("{procedure} ({file})"),
+        };
+        let caller = if has_others { format!(", thread {thread} on device {device}") } else { String::new() };
+        writeln!(to, "\nin {}{caller}", plain(&place))?;
+        let launches = group.launches.into_iter().sorted_by_key(|site| line(&site.location));
+        section(to, LAUNCH_HEADS, launches.map(launch_row).collect())?;
+        let transfers = group.transfers.into_iter().sorted_by_key(|site| line(&site.location));
+        section(to, TRANSFER_HEADS, transfers.map(transfer_row).collect())?;
     }
     Ok(())
 }
 
-fn section<const N: usize>(
-    to: &mut impl Write,
-    heads: [&str; N],
-    rows: impl ExactSizeIterator<Item = [String; N]>,
-) -> io::Result<()> {
-    if rows.len() == 0 {
+/// By device, thread, file and procedure.
+fn groups(timings: &Timings) -> BTreeMap<(u32, u32, &str, &str), Group<'_>> {
+    fn file(location: &Option<Location>) -> &str {
+        location.as_ref().map_or("", |at| &at.file)
+    }
+    let mut groups = BTreeMap::<_, Group>::new();
+    for it in &timings.launch_sites {
+        groups.entry((it.device, it.thread, file(&it.location), &*it.procedure)).or_default().launches.push(it);
+    }
+    for it in &timings.transfer_sites {
+        groups.entry((it.device, it.thread, file(&it.location), &*it.procedure)).or_default().transfers.push(it);
+    }
+    groups
+}
+
+/// A column that is empty in every row is left out.
+fn section<const N: usize>(to: &mut impl Write, heads: [&str; N], rows: Vec<[String; N]>) -> io::Result<()> {
+    if rows.is_empty() {
         return Ok(());
     }
+    let used = (0..N).filter(|&column| rows.iter().any(|row| !row[column].is_empty())).collect_vec();
+    let cell = |text: &String| if text.is_empty() { NOTHING.into() } else { text.clone() };
+    let all = [heads.map(String::from)].into_iter().chain(rows);
     writeln!(to)?;
-    table(to, [heads.map(String::from)].into_iter().chain(rows))
+    table(to, all.map(|row| used.iter().map(|&column| cell(&row[column])).collect_vec()))
+}
+
+fn line(location: &Option<Location>) -> Option<u32> {
+    location.as_ref().map(|at| at.line)
 }
 
 fn place(location: &Option<Location>) -> String {
     location.as_ref().map(|at| format!("{}:{}", at.file, at.line)).unwrap_or_default()
 }
 
-fn launch_row(site: &LaunchSite) -> [String; 9] {
-    let time = |seconds| if site.timed_launches == 0 { "-".into() } else { duration(seconds) };
-    let general = match site.general_launches {
-        0 => String::new(),
-        count => format!(" ({count} in general form)"),
-    };
+fn launch_row(site: &LaunchSite) -> [String; 11] {
+    let time = |seconds| if site.timed_launches == 0 { NOTHING.into() } else { duration(seconds) };
+    let notes = [
+        (site.general_launches > 0).then(|| format!(" ({} in general form)", site.general_launches)),
+        (1..site.launches).contains(&site.timed_launches).then(|| format!(" ({} timed)", site.timed_launches)),
+    ];
+    let occupancy = site.occupancy.map(|occupancy| {
+        let limit = words(occupancy.limit().as_str_name(), "OCCUPANCY_LIMIT_");
+        let reason = if occupancy.fraction < 1.0 { format!(", by {limit}") } else { String::new() };
+        format!("{:.0}%{reason}", 100.0 * occupancy.fraction)
+    });
     [
         site.kernel.clone(),
         place(&site.location),
-        format!("{}{general}", site.launches),
+        format!("{}{}", site.launches, notes.iter().flatten().join("")),
         site.grid.iter().join("x"),
         site.block.iter().join("x"),
         time(site.total_seconds),
         time(site.total_seconds / site.timed_launches as f64),
         time(site.min_seconds),
         time(site.max_seconds),
+        if site.shared_bytes == 0 { String::new() } else { site.shared_bytes.to_string() },
+        occupancy.unwrap_or_default(),
     ]
 }
 
 fn transfer_row(site: &TransferSite) -> [String; 6] {
-    let rate = site.bytes as f64 / site.total_seconds / 1e9;
+    let rate = site.timed_bytes as f64 / site.total_seconds / 1e9;
+    let is_partial = (1..site.bytes).contains(&site.timed_bytes);
     [
         words(site.direction().as_str_name(), "DIRECTION_"),
         place(&site.location),
         site.transfers.to_string(),
-        site.bytes.to_string(),
-        duration(site.total_seconds),
-        if rate.is_finite() { format!("{rate:.2}") } else { "-".into() },
+        if is_partial { format!("{} ({} timed)", site.bytes, site.timed_bytes) } else { site.bytes.to_string() },
+        if site.timed_bytes == 0 { NOTHING.into() } else { duration(site.total_seconds) },
+        if site.timed_bytes > 0 && rate.is_finite() { format!("{rate:.2}") } else { NOTHING.into() },
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use cufo_proto::v1::{Direction, Occupancy, OccupancyLimit};
+
+    use super::*;
+
+    #[test]
+    fn averages_and_rates_cover_only_what_was_timed() {
+        let occupancy = Occupancy { fraction: 0.5, limit: OccupancyLimit::Registers.into(), ..Occupancy::default() };
+        let launch = LaunchSite {
+            launches: 3,
+            timed_launches: 2,
+            total_seconds: 4.0,
+            occupancy: Some(occupancy),
+            ..LaunchSite::default()
+        };
+        let row = launch_row(&launch);
+        assert_eq!([&row[2], &row[6], &row[10]], ["3 (2 timed)", "2.00 s", "50%, by registers"]);
+        let transfer = TransferSite {
+            direction: Direction::ToHost.into(),
+            bytes: 8_000_000_000,
+            timed_bytes: 6_000_000_000,
+            total_seconds: 2.0,
+            ..TransferSite::default()
+        };
+        assert_eq!(transfer_row(&transfer)[3..], ["8000000000 (6000000000 timed)", "2.00 s", "3.00"]);
+    }
 }

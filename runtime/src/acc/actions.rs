@@ -8,9 +8,10 @@ use parking_lot::Mutex;
 
 use super::table::{Block, Life, Table};
 use super::{At, Hold, Request, held, innermost, request};
+use crate::copy::Direction;
 use crate::data::Data;
 use crate::device::Area;
-use crate::report::{Direction, Report};
+use crate::report::Report;
 use crate::state::Runtime;
 
 /// Where the data of a request that wants it on the device is.
@@ -134,7 +135,7 @@ impl Runtime {
                     Action::Hold { copy_in: true, .. } | Action::Enter { copy_in: true, .. } | Action::Use { .. }
                 )
             });
-            copied.for_each(|request| self.exchange(at, block, &request.part, Direction::ToDevice));
+            copied.for_each(|request| self.exchange(at, block, request, Direction::ToDevice));
         }
         let mut holds = Vec::new();
         for (request, found) in requests.into_iter().zip(found) {
@@ -236,7 +237,7 @@ impl Runtime {
         let Action::Update { to_device, if_present } = request.action else { return };
         match self.located(table, at, request).and_then(|start| table.block(start)) {
             Some(block) => {
-                self.exchange(at, block, &request.part, if to_device { Direction::ToDevice } else { Direction::ToHost })
+                self.exchange(at, block, request, if to_device { Direction::ToDevice } else { Direction::ToHost })
             }
             None if if_present || request.extent().is_empty() => {}
             // Managed data needs no copy, but the program counts on the wait.
@@ -269,7 +270,7 @@ impl Runtime {
                 .and_then(|start| table.block(start))
                 .filter(|it| it.contains(&hold.request.extent()))
             {
-                self.exchange(at, block, &hold.request.part, Direction::ToHost);
+                self.exchange(at, block, &hold.request, Direction::ToHost);
             }
         }
         for hold in holds {
@@ -353,7 +354,7 @@ impl Runtime {
         match (present, direction) {
             (Some(address), _) => {
                 let moved = self.transfer(
-                    at.site,
+                    Some((at.origin(), "")),
                     self.lane_at(at),
                     &buffer,
                     &Data::bytes_at(address, scalar.bytes()),

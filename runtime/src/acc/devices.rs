@@ -98,7 +98,7 @@ impl Runtime {
     pub fn shut_down(&self, site: Option<usize>, kind: i64, number: Option<i64>) {
         let Some(named) = self.named_device(site, kind, number) else { return };
         for device in (0..self.devices.len()).filter(|&device| number.is_none() || device == named) {
-            self.ensure(site, "waiting for the device", self.devices[device].synchronize());
+            self.ensure(site, "waiting for the device", self.synchronize(device));
             let table = &mut *self.acc.tables[device].lock();
             let starts: Vec<_> = table
                 .all()

@@ -23,6 +23,7 @@ use self::table::Table;
 use crate::data::Data;
 use crate::error::Result;
 use crate::memory::Place;
+use crate::report::{Call, Origin};
 use crate::state::Runtime;
 use crate::streams::Lane;
 
@@ -66,6 +67,12 @@ struct At {
     device: usize,
     /// The program's number for the stream.
     stream: i64,
+}
+
+impl At {
+    fn origin(self) -> Origin {
+        self.site.map_or(Origin::Call(Call::OpenAcc), Origin::Site)
+    }
 }
 
 /// Data that a frame has named, until it ends.
@@ -215,10 +222,7 @@ impl Runtime {
     }
 
     fn lane_at(&self, at: At) -> Lane<'_> {
-        Lane {
-            device: &*self.devices[at.device],
-            stream: self.ensure(at.site, "using this queue", self.stream(at.stream)).1,
-        }
+        self.lane_on(at.device, self.ensure(at.site, "using this queue", self.stream(at.stream)).1)
     }
 
     /// Whether kernels can use an address as it is.

@@ -58,11 +58,9 @@ impl Runtime {
     }
 
     pub fn is_idle(&self, site: Option<usize>, queue: Option<i64>) -> bool {
-        self.used(queue).into_iter().all(|stream| {
-            match self.lane(stream).and_then(|lane| lane.device.finish_stream(lane.stream, false)) {
-                Err(Error::NOT_READY) => false,
-                finished => self.ensure(site, "testing this queue", finished.map(|()| true)),
-            }
+        self.used(queue).into_iter().all(|stream| match self.lane(stream).and_then(|lane| lane.query()) {
+            Err(Error::NOT_READY) => false,
+            finished => self.ensure(site, "testing this queue", finished.map(|()| true)),
         })
     }
 

@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering;
 
 use super::attach::Attachment;
 use super::{At, Request};
+use crate::copy::Direction;
 use crate::data::Data;
 use crate::error::Error;
-use crate::report::Direction;
 use crate::state::Runtime;
 
 /// A copy lies as far past a multiple of this as its original does, so that all within it is aligned.
@@ -151,12 +151,13 @@ impl Runtime {
     }
 
     /// Copies host data to or from its place in a block. Pointers that are attached keep their values on both sides.
-    pub(super) fn exchange(&self, at: At, block: &Block, data: &Data, direction: Direction) {
+    pub(super) fn exchange(&self, at: At, block: &Block, request: &Request, direction: Direction) {
+        let (data, name) = (&request.part, request.mention.map_or("", |it| it.name.as_str()));
         let (span, copy) = (data.span(), Data { address: block.address_of(data.address), ..data.clone() });
         let attached = block.attachments.range(..span.end).filter(|(holder, it)| *holder + it.bytes.len() > span.start);
         let pointers: Vec<_> = attached.map(|(&holder, it)| (Data::bytes_at(holder, it.bytes.len()), it)).collect();
         let kept: Vec<_> = pointers.iter().map(|(pointer, _)| pointer.host_bytes()).collect();
-        let moved = self.transfer(at.site, self.lane_at(at), data, &copy, direction);
+        let moved = self.transfer(Some((at.origin(), name)), self.lane_at(at), data, &copy, direction);
         self.ensure(at.site, "this copy", moved);
         for ((pointer, attachment), kept) in pointers.iter().zip(kept) {
             match direction {

@@ -139,15 +139,6 @@ pub fn in_clusters(grid: [u32; 3], cluster: [u32; 3]) -> Result<[u32; 3], Refusa
     }
 }
 
-pub fn shared_bytes(asked: i64, most: i32) -> Result<u32, Refusal> {
-    if (0..=most.into()).contains(&asked) {
-        return Ok(asked as u32);
-    }
-    let reason = format!("it asks for {asked} bytes of shared memory, but may have {most}");
-    let remedy = if asked > 0 { "; `cudaFuncSetAttribute` can raise that" } else { "" };
-    Err(Refusal(Error::INVALID_VALUE, reason + remedy))
-}
-
 /// Whether there is a thread for every trip.
 pub fn covers(geometry: Geometry, loops: &[Trips]) -> bool {
     let threads = geometry.grid.iter().zip(geometry.block).map(|(&blocks, size)| i64::from(blocks) * i64::from(size));

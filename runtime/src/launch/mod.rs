@@ -3,6 +3,7 @@
 mod directed;
 mod form;
 mod geometry;
+mod limits;
 mod occupancy;
 mod scratch;
 
@@ -19,11 +20,12 @@ use self::geometry::{Refusal, Trips};
 pub use self::occupancy::Occupancy;
 use self::scratch::Scratch;
 use crate::data::{Argument, Data, integers};
-use crate::device::{Entry, Geometry, Parameters, Stream, kernel_attribute};
+use crate::device::{Entry, Geometry, Parameters, Stream};
 use crate::error::Error;
+use crate::faults;
 use crate::memory::Place;
 use crate::state::Runtime;
-use crate::timing::Launch;
+use crate::timing::Work;
 
 /// What stands between the chevrons.
 pub struct Configuration {
@@ -106,7 +108,7 @@ impl Runtime {
         let Reduced { site, initial, slot, stream } =
             RESULTS.with_borrow_mut(VecDeque::pop_front).expect("generated code takes one result for each reduction");
         if let Some(stream) = stream {
-            self.check(site, "this kernel loop", self.device().finish_stream(stream, true));
+            self.check(site, "this kernel loop", self.lane_on(self.current_device(), stream).finish());
         }
         let stored = slot.map(|slot| Data::bytes_at(slot, initial.len()).host_bytes());
         self.write(site, variable, &stored.unwrap_or(initial));
@@ -141,7 +143,7 @@ impl Runtime {
                     Passing::Reduction => passed.value = self.read(site, &passed.data).into(),
                     _ if passed.data.address != 0 && form::needs_copy(parameter, &passed.data) => {
                         // The copy may be made on another stream.
-                        self.device().finish_stream(stream, true)?;
+                        self.lane_on(self.current_device(), stream).finish()?;
                         let copy = passed.data.packed_at(self.pack(site, &passed.data));
                         passed.place = None;
                         copies.push((std::mem::replace(&mut passed.data, copy.clone()), copy, parameter.written));
@@ -186,7 +188,7 @@ impl Runtime {
     }
 
     pub fn unpack(&self, site: usize, original: &Data, copy: &Data, written: bool) {
-        self.check(site, "waiting for the device", self.device().synchronize());
+        self.check(site, "waiting for the device", self.synchronize(self.current_device()));
         if written {
             self.assign(site, original, copy);
             self.check(site, "this copy", self.lane_for(self.current_device(), [original.address]).finish());
@@ -201,7 +203,7 @@ impl Runtime {
         passed: &mut [Passed],
         stream: Stream,
     ) -> Result<(), Refusal> {
-        let (site, device) = (configuration.site, self.device());
+        let (site, lane) = (configuration.site, self.lane_on(self.current_device(), stream));
         let of = |passing| {
             kernel
                 .parameters
@@ -232,8 +234,10 @@ impl Runtime {
                 self.scratch(stream, results.len(), blocks, directed::private_bytes(kernel, passed, geometry))?;
             self.place_private_arrays(kernel, passed, geometry, scratch, stream)?;
             let parameters = self.pack_parameters(kernel, passed, &footprints, &loops, scratch);
-            let start = || device.launch(entry, geometry, stream, parameters);
-            self.time_launch(Launch { site, caller: self.caller(), entry, geometry }, stream, start)?;
+            let work = Work::launch(site, entry.kernel, entry.general, geometry);
+            faults::set_launching_site(site);
+            self.timed(work, lane, || lane.device.launch(entry, geometry, stream, parameters))
+                .map_err(|error| self.refusal(error, entry, geometry))?;
             let mut unawaited = Some(stream);
             for (index, result) in results.iter_mut().enumerate().filter(|(_, it)| !it.initial.is_empty()) {
                 (result.slot, result.stream) = (Some(scratch.of_reduction(index)[2]), unawaited.take());
@@ -251,13 +255,7 @@ impl Runtime {
         reduces: bool,
     ) -> Result<Geometry, Refusal> {
         let (kernel, block) = (&self.manifest.kernels[entry.kernel], geometry::block(configuration.block, loops)?);
-        let shared_bytes = match configuration.shared_bytes {
-            0 => 0,
-            asked => geometry::shared_bytes(
-                asked,
-                self.device().kernel_attribute(entry, kernel_attribute::MOST_DYNAMIC_SHARED)?,
-            )?,
-        };
+        let shared_bytes = self.shared_bytes(entry, configuration.shared_bytes)?;
         // With reductions, more blocks than the device holds at once would only leave more to fold.
         let most_blocks = match reduces || kernel.cooperative {
             true => self.most_resident_blocks(entry, block.iter().product(), shared_bytes)?,

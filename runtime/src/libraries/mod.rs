@@ -111,7 +111,7 @@ impl Queue {
     }
 
     fn wait(self) -> Result<()> {
-        Ok(self.device().finish_stream(self.stream, true)?)
+        Ok(runtime().lane_on(self.device, self.stream).finish()?)
     }
 
     /// Does the CPU device's work, or records it if the stream is being captured.

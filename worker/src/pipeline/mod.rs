@@ -9,9 +9,11 @@ mod modules;
 mod plan;
 mod program;
 mod record;
+mod reports;
 mod resources;
 mod run;
 mod streams;
+mod timeline;
 mod translate;
 
 use std::{io, time::Duration};

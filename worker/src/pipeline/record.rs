@@ -10,7 +10,7 @@ use cufo_proto::{
     Bytes,
     v1::{self, Artifact, ArtifactKind, Event, JobResult, JobSpec, Kernel, Stage, StageTime, StoredFile, event::Kind},
 };
-use cufo_runtime::report::Timings;
+use cufo_runtime::report::{Activity, Total};
 use prost::Message;
 use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
@@ -51,6 +51,11 @@ impl Record {
         self.events.send(kind.into()).await.ok();
     }
 
+    /// For when nothing can be awaited any more. If the channel is full, only the result tells of it.
+    pub fn send_now(&self, kind: Kind) {
+        self.events.try_send(kind.into()).ok();
+    }
+
     /// Does `work` as a stage: with its events, its span and its time.
     pub async fn stage<T>(&self, stage: Stage, work: impl Future<Output = T>) -> T {
         self.send(Kind::StageStarted(stage.into())).await;
@@ -68,12 +73,16 @@ impl Record {
         let mut has_error = false;
         for diagnostic in diagnostics {
             has_error |= diagnostic.severity == Severity::Error;
-            let admitted = self.gathered().admit(wire::diagnostic(diagnostic));
-            if let Some(diagnostic) = admitted {
-                self.send(Kind::Diagnostic(diagnostic)).await;
+            if let Some(event) = self.admit(diagnostic) {
+                self.send(event).await;
             }
         }
         has_error
+    }
+
+    /// Puts a diagnostic in the result, and gives the event to send for it.
+    pub fn admit(&self, diagnostic: Diagnostic) -> Option<Kind> {
+        self.gathered().admit(wire::diagnostic(diagnostic)).map(Kind::Diagnostic)
     }
 
     pub fn keep(&self, name: String, kind: ArtifactKind, target: u32, contents: impl Into<Bytes>) {
@@ -104,22 +113,24 @@ impl Record {
         self.update(|result| result.kernels = kernels.collect());
     }
 
-    /// Takes the program's latest totals, unless they do not fit its manifest.
-    pub async fn time(&self, timings: &Timings, manifest: &Manifest) {
-        let Some(sites) = wire::timings(timings, manifest) else { return };
+    /// Puts the program's latest totals in the result, and gives them in the API's form.
+    pub fn time(&self, totals: &[&Total], manifest: &Manifest) -> v1::Timings {
+        let sites = wire::timings(totals, manifest);
         self.update(|result| {
             result.timings = Some(sites.clone());
             for (index, kernel) in result.kernels.iter_mut().enumerate() {
-                let own = || timings.launches.iter().filter(|site| site.kernel == index);
-                let timed = || own().filter(|site| site.timed_launches > 0);
-                kernel.launches = own().map(|site| site.launches).fold(0, u64::saturating_add);
-                kernel.general_launches = own().map(|site| site.general_launches).fold(0, u64::saturating_add);
-                kernel.total_seconds = wire::seconds(timed().map(|site| site.total_ns).fold(0, u64::saturating_add));
-                kernel.min_seconds = wire::seconds(timed().map(|site| site.min_ns).min().unwrap_or(0));
-                kernel.max_seconds = wire::seconds(timed().map(|site| site.max_ns).max().unwrap_or(0));
+                let own = || {
+                    totals.iter().filter(|it| matches!(it.activity, Activity::Kernel { kernel, .. } if kernel == index))
+                };
+                let timed = || own().map(|total| &total.times).filter(|times| times.count > 0);
+                kernel.launches = own().map(|total| total.count).fold(0, u64::saturating_add);
+                kernel.general_launches = own().map(|total| total.general).fold(0, u64::saturating_add);
+                kernel.total_seconds = wire::seconds(timed().map(|times| times.total_ns).fold(0, u64::saturating_add));
+                kernel.min_seconds = wire::seconds(timed().map(|times| times.min_ns).min().unwrap_or(0));
+                kernel.max_seconds = wire::seconds(timed().map(|times| times.max_ns).max().unwrap_or(0));
             }
         });
-        self.send(Kind::Timings(sites)).await;
+        sites
     }
 
     /// Gives the whole result, and the contents of its artifacts.

@@ -13,13 +13,19 @@ use std::{
 use anyhow::Context;
 use command_fds::{CommandFdExt, FdMapping};
 use cufo_compiler::Manifest;
-use cufo_proto::v1::{JobResult, JobSpec, Stream};
-use cufo_runtime::{DeviceSpec, RunSpec};
+use cufo_proto::v1::{JobResult, JobSpec, RunOptions, Stream};
+use cufo_runtime::{
+    DeviceSpec, RunSpec, Watch,
+    report::{GRACE, STOP_SIGNAL},
+};
 use itertools::Itertools;
-use nix::sys::signal::Signal;
+use nix::{
+    fcntl::{FcntlArg, fcntl},
+    sys::signal::Signal,
+};
 use tokio::net::unix::pipe::Receiver;
 
-use super::{EMULATOR, IMAGE, PROGRAM, Plan, Record, Stop, streams::Streams};
+use super::{EMULATOR, IMAGE, PROGRAM, Plan, Record, Stop, reports::Reports, streams::Streams};
 use crate::{
     Job,
     process::Owned,
@@ -34,6 +40,8 @@ const CPU_DEVICE_MEMORY_BYTES: u64 = 8 << 30;
 const MAX_PROCESSES: u64 = 4096;
 const ORDERS: &str = "orders.json";
 const VISIBLE_GPUS: &str = "CUDA_VISIBLE_DEVICES";
+/// Each is a mask, of 1 for launches and 2 for transfers.
+const NOTIFY_VARIABLES: [&str; 4] = ["NVCOMPILER_ACC_NOTIFY", "NV_ACC_NOTIFY", "PGI_ACC_NOTIFY", "ACC_NOTIFY"];
 
 pub struct Run<'a> {
     pub sandbox: &'a Sandbox,
@@ -44,19 +52,47 @@ pub struct Run<'a> {
     pub record: &'a Record,
 }
 
+/// A job that is cancelled is dropped. Its program gets the same chance to report as one that reaches its time limit.
+struct Running<'a> {
+    child: Owned,
+    reports: Reports<'a>,
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        if self.reports.start.is_some() && ask_to_stop(&self.child) {
+            self.reports.read_rest();
+        }
+    }
+}
+
+/// Tells whether there was still a program to ask.
+fn ask_to_stop(child: &Owned) -> bool {
+    Signal::try_from(STOP_SIGNAL).is_ok_and(|signal| child.signal_all(signal))
+}
+
 impl Run<'_> {
     pub async fn execute(self, job: Job) -> Result<JobResult, Stop> {
-        let orders = serde_json::to_vec(&self.orders(&job.spec)).context("cannot describe the run")?;
-        fs::write(self.folders.program.join(ORDERS), orders)?;
+        let orders = self.orders(&job.spec);
+        fs::write(self.folders.program.join(ORDERS), serde_json::to_vec(&orders).context("cannot describe the run")?)?;
         let [(stdout, their_stdout), (stderr, their_stderr), (reports, their_reports), (signal, their_signal)] =
             [self.pipe()?, self.pipe()?, self.pipe()?, self.pipe()?];
+        if orders.spec.watch.traces() {
+            // A pipe of one page has room only when it is empty, which lets the runtime keep its trace in order with
+            // the program's output. Where the kernel refuses, only that is lost.
+            [&stdout, &stderr].into_iter().for_each(|pipe| _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(1)));
+        }
         let mut command = self.sandbox.command(self.folders, &self.grants)?;
         command.arg(runner::SUBCOMMAND).arg(self.sandbox.path_inside(self.folders, ORDERS));
         command.stdin(job.standard_input.map_or(Stdio::null(), Stdio::from)).stdout(their_stdout).stderr(their_stderr);
         let mappings = [(their_reports, runner::REPORTS_FD), (their_signal, runner::SIGNAL_FD)];
         let mappings = mappings.map(|(parent_fd, child_fd)| FdMapping { parent_fd, child_fd });
         command.fd_mappings(mappings.into()).context("cannot pass the pipes")?;
-        let mut child = Owned::spawn(command, Signal::SIGKILL).context("cannot start the program")?;
+        let mut running = Running {
+            child: Owned::spawn(command, Signal::SIGKILL).context("cannot start the program")?,
+            reports: Reports::new(reports, self.record, self.manifest, orders.spec.watch.timeline),
+        };
+        let Running { child, reports } = &mut running;
 
         let streams = Streams::new(self.record, job.max_output_bytes);
         let supervise = async {
@@ -71,23 +107,26 @@ impl Run<'_> {
                 timed_out = time_limit => Some(timed_out),
                 () = streams.overflowed.cancelled() => None,
             };
+            if ask_to_stop(child) {
+                tokio::time::timeout(GRACE, child.wait()).await.ok();
+            }
             child.kill();
             let status = child.wait().await;
             streams.ended.cancel();
             (stopped, status)
         };
-        let ((stopped, status), (), (), start, signal) = tokio::join!(
+        let ((stopped, status), (), (), (), signal) = tokio::join!(
             supervise,
             streams.forward(stdout, Stream::StandardOutput),
             streams.forward(stderr, Stream::StandardError),
-            streams.read_reports(reports, self.manifest),
+            reports.read(&streams),
             streams.read_signal(signal),
         );
 
         if let Some(limit) = job.max_output_bytes.filter(|_| streams.overflowed.is_cancelled()) {
             return Err(Stop::Aborted(format!("the program wrote more than the service's limit of {limit} bytes")));
         }
-        match (stopped, start) {
+        match (stopped, reports.start.take()) {
             (Some(stopped), _) => Ok(stopped),
             (None, Some(Ok(()))) => Ok(ending(status?, signal)),
             (None, Some(Err(reason))) => Err(Stop::Aborted(reason)),
@@ -98,6 +137,7 @@ impl Run<'_> {
     fn orders(&self, spec: &JobSpec) -> Orders {
         let inside = |name| self.sandbox.path_inside(self.folders, name);
         let run = spec.run.clone().unwrap_or_default();
+        let watch = watch(&run);
         let mut environment = run.environment.into_iter().collect_vec();
         let device = if self.plan.image.is_some() {
             environment.extend(gpu_variables(spec.device_count()));
@@ -109,7 +149,7 @@ impl Run<'_> {
         let name = Path::new(&spec.sources[0].name).file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let args = [name].into_iter().chain(run.arguments).collect();
         Orders {
-            spec: RunSpec { program: inside(PROGRAM), manifest: self.manifest.clone(), device, args },
+            spec: RunSpec { program: inside(PROGRAM), manifest: self.manifest.clone(), device, args, watch },
             environment,
             // Outside a user namespace the limit would count all of the user's processes.
             max_processes: self.sandbox.isolates().then_some(MAX_PROCESSES),
@@ -123,6 +163,12 @@ impl Run<'_> {
         fchown(&writer, self.sandbox.user(), self.sandbox.user()).ok();
         Ok((Receiver::from_owned_fd(reader.into())?, writer.into()))
     }
+}
+
+fn watch(run: &RunOptions) -> Watch {
+    let masks = NOTIFY_VARIABLES.iter().filter_map(|&name| run.environment.get(name)?.trim().parse::<u32>().ok());
+    let mask = masks.fold(if run.notify { 3 } else { 0 }, |all, mask| all | mask);
+    Watch { launches: mask & 1 != 0, transfers: mask & 2 != 0, timeline: run.timeline }
 }
 
 /// Shows the program the first `count` of the GPUs that the worker sees, numbered the same way.

@@ -87,6 +87,10 @@ impl Cpu {
         };
         (0..count).map(device).collect()
     }
+
+    fn most_threads(&self, entry: Entry) -> u32 {
+        self.code.manifest.kernels[entry.kernel].most_threads.unwrap_or(RESIDENT_THREADS)
+    }
 }
 
 impl Device for Cpu {
@@ -138,7 +142,9 @@ impl Device for Cpu {
     }
 
     fn launch(&self, entry: Entry, geometry: Geometry, stream: Stream, parameters: Parameters) -> Result<()> {
-        let (code, constants) = (self.code.clone(), self.constants.clone());
+        require(geometry.block.iter().product::<u32>() <= self.most_threads(entry))?;
+        let (code, constants, site) = (self.code.clone(), self.constants.clone(), faults::launching_site());
+        let (queues, ordinal) = (self.queues.clone(), self.ordinal);
         self.submit(stream, NodeKind::Kernel, move || {
             let mut pool = code.pool.lock();
             for &(kept, symbol, bytes) in constants.lock().iter() {
@@ -147,7 +153,8 @@ impl Device for Cpu {
             }
             let kernel = code.kernels[entry.kernel][usize::from(entry.general)];
             let described = &code.manifest.kernels[entry.kernel];
-            faults::emulating(entry.kernel, || pool.run(kernel, geometry, &parameters.pointers(), described))
+            faults::emulating(entry.kernel, site, || pool.run(kernel, geometry, &parameters.pointers(), described))
+                .inspect_err(|&error| queues.lock().note_failure(ordinal, error))
         })
     }
 
@@ -162,7 +169,7 @@ impl Device for Cpu {
     /// What only a GPU's compiler can tell, such as the registers, is 0.
     fn kernel_attribute(&self, entry: Entry, attribute: i32) -> Result<i32> {
         Ok(self.kernel_attributes.lock().get(&(entry, attribute)).copied().unwrap_or(match attribute {
-            kernel_attribute::MOST_THREADS => RESIDENT_THREADS as i32,
+            kernel_attribute::MOST_THREADS => self.most_threads(entry) as i32,
             kernel_attribute::PTX_VERSION | kernel_attribute::BINARY_VERSION => self.info.sm as i32,
             kernel_attribute::MOST_DYNAMIC_SHARED => PLAIN_SHARED_BYTES,
             kernel_attribute::CARVEOUT => -1,

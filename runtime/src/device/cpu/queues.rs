@@ -64,6 +64,8 @@ pub struct Queues {
     pub recordings: BTreeMap<usize, Recording>,
     /// Graphs and executables alike.
     pub graphs: BTreeMap<usize, Arc<[Node]>>,
+    /// By device. As on a GPU, a kernel's fault fails all later work and waits.
+    faults: BTreeMap<usize, Error>,
 }
 
 /// The one name of a stream that has several, or that is another on each thread.
@@ -88,7 +90,16 @@ impl Queues {
         Err(error)
     }
 
+    pub fn note_failure(&mut self, device: usize, error: Error) {
+        self.faults.extend(error.is_kernel_fault().then_some((device, error)));
+    }
+
+    fn usable(&self, device: usize) -> Result<()> {
+        self.faults.get(&device).map_or(Ok(()), |&fault| Err(fault))
+    }
+
     pub fn synchronize(&mut self, device: usize) -> Result<()> {
+        self.usable(device)?;
         match self.recordings.iter().find(|(_, recording)| recording.device == device) {
             Some((&capture, _)) => self.spoil(capture, Error::CAPTURE_UNSUPPORTED),
             None => Ok(()),
@@ -97,6 +108,7 @@ impl Queues {
 
     /// Where in a capture new work of a stream would go, if it can have any.
     fn position(&mut self, device: usize, stream: Stream) -> Result<Option<&mut Position>> {
+        self.usable(device)?;
         // The default stream waits for every blocking one.
         let blocks = |(other, position): &(&Stream, &Position)| {
             self.recordings[&position.capture].device == device

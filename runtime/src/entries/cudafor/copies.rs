@@ -7,6 +7,7 @@ use super::{Start, api, bytes_of};
 use crate::data::{Argument, Data};
 use crate::device::{Area, Rows, Side};
 use crate::error::{Error, Result, require};
+use crate::report::{Call, Origin};
 use crate::state::{Runtime, runtime};
 use crate::streams::Lane;
 
@@ -69,8 +70,29 @@ impl Runtime {
         require(reach <= place.end - place.address).map(|()| Side { address: place.address, pitch, on_device: true })
     }
 
+    /// Counts all that `copy` does as one transfer.
+    fn timed_call(
+        &self,
+        addresses: [usize; 2],
+        bytes: usize,
+        stream: Option<i64>,
+        copy: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let (lane, call) =
+            (self.lane(stream.unwrap_or(0))?, if stream.is_some() { Call::MemcpyAsync } else { Call::Memcpy });
+        let copied =
+            if bytes == 0 { copy() } else { self.timed_copy(Origin::Call(call), lane, addresses, bytes, copy) };
+        if stream.is_none() { self.waited(lane.index, copied) } else { copied }
+    }
+
     /// With no stream, host memory is done with on return.
     fn copy_rows(&self, to: Region, from: Region, width: i64, height: i64, stream: Option<i64>) -> Result<()> {
+        let (addresses, bytes) =
+            ([to.data.address, from.data.address], bytes_of(&to.data, width.saturating_mul(height))?);
+        self.timed_call(addresses, bytes, stream, || self.move_rows(to, from, width, height, stream))
+    }
+
+    fn move_rows(&self, to: Region, from: Region, width: i64, height: i64, stream: Option<i64>) -> Result<()> {
         let (lane, bytes) = (self.lane(stream.unwrap_or(0))?, |elements| bytes_of(&to.data, elements));
         require(width >= 0 && height >= 0)?;
         if width == 0 || height == 0 {
@@ -169,9 +191,10 @@ extern "C" fn cudaMemcpy2DAsync(
 extern "C" fn copy_peer<S: Start>(to: S, to_device: i32, from: S, from_device: i32, count: i64) -> i32 {
     api(|runtime| {
         // The copy comes after both devices' earlier work, and before their later work.
-        [runtime.numbered(to_device)?, runtime.numbered(from_device)?].iter().try_for_each(|it| it.synchronize())?;
+        runtime.numbered(to_device).and(runtime.numbered(from_device))?;
+        [to_device, from_device].into_iter().try_for_each(|device| runtime.synchronize(device as usize))?;
         runtime.copy_rows(region(to, count), region(from, count), count, 1, None)?;
-        runtime.device().synchronize()
+        runtime.synchronize(runtime.current_device())
     })
 }
 
@@ -267,9 +290,12 @@ fn copy_3d(copy: Option<&Copy3D>, stream: Option<i64>) -> i32 {
         if to.array != 0 || from.array != 0 {
             return Err(Error::NOT_SUPPORTED);
         }
-        (0..extent.2).try_for_each(|plane| {
-            let [to, from] = [to, from].map(|side| side.memory.plane(side.position, *extent, plane));
-            runtime.copy_rows(to?, from?, extent.0 as i64, extent.1 as i64, stream)
+        let bytes = extent.0.saturating_mul(extent.1).saturating_mul(extent.2);
+        runtime.timed_call([to.memory.address, from.memory.address], bytes, stream, || {
+            (0..extent.2).try_for_each(|plane| {
+                let [to, from] = [to, from].map(|side| side.memory.plane(side.position, *extent, plane));
+                runtime.move_rows(to?, from?, extent.0 as i64, extent.1 as i64, stream)
+            })
         })
     })
 }

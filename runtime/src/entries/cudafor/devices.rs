@@ -186,7 +186,7 @@ extern "C" fn fortran_by_bus_id(device: Out<i32>, text: *const u8, length: usize
 }
 
 extern "C" fn cudaDeviceSynchronize() -> i32 {
-    api(|runtime| runtime.device().synchronize())
+    api(|runtime| runtime.synchronize(runtime.current_device()))
 }
 
 /// The context stays: gfortran would go on to use and free what its variables have in it.
@@ -194,7 +194,7 @@ extern "C" fn cudaDeviceReset() -> i32 {
     api(|runtime| {
         let (index, device, graphs) = (runtime.current_device(), runtime.device(), &runtime.graphs);
         runtime.streams.numbers_on(index).into_iter().try_for_each(|stream| runtime.destroy_stream(stream))?;
-        device.synchronize()?;
+        runtime.synchronize(index)?;
         for event in runtime.events.numbers_on(index) {
             device.destroy_event(runtime.events.remove(event)?.1)?;
         }

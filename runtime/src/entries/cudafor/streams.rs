@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Out, api, query};
 use crate::data::Argument;
-use crate::device::{Device, Event, Stream};
+use crate::device::Stream;
 use crate::error::{Error, Result, require};
 use crate::state::{Runtime, runtime};
 
@@ -92,7 +92,7 @@ extern "C" fn fortran_synchronize(stream: Option<&i64>) -> i32 {
 }
 
 extern "C" fn cudaStreamQuery(stream: i64) -> i32 {
-    api(|runtime| runtime.lane(stream).and_then(|lane| lane.device.finish_stream(lane.stream, false)))
+    api(|runtime| runtime.lane(stream)?.query())
 }
 
 extern "C" fn cudaStreamWaitEvent(stream: i64, event: i64, flags: u32) -> i32 {
@@ -134,8 +134,9 @@ extern "C" fn cufo_tied_stream(data: Argument) -> i64 {
     runtime.stream_for(runtime.memory_type(address).1.unwrap_or(runtime.current_device()), [address])
 }
 
-fn event_of(runtime: &Runtime, number: i64) -> Result<(&dyn Device, Event)> {
-    runtime.events.get(number).map(|(device, handle)| (&*runtime.devices[device], handle))
+fn finish_event(runtime: &Runtime, number: i64, block: bool) -> Result<()> {
+    let (device, event) = runtime.events.get(number)?;
+    runtime.waited(device, runtime.devices[device].finish_event(event, block))
 }
 
 extern "C" fn cudaEventCreate(event: Out<i64>) -> i32 {
@@ -168,11 +169,11 @@ extern "C" fn fortran_record(event: i64, stream: Option<&i64>) -> i32 {
 }
 
 extern "C" fn cudaEventSynchronize(event: i64) -> i32 {
-    api(|runtime| event_of(runtime, event).and_then(|(device, event)| device.finish_event(event, true)))
+    api(|runtime| finish_event(runtime, event, true))
 }
 
 extern "C" fn cudaEventQuery(event: i64) -> i32 {
-    api(|runtime| event_of(runtime, event).and_then(|(device, event)| device.finish_event(event, false)))
+    api(|runtime| finish_event(runtime, event, false))
 }
 
 extern "C" fn cudaEventElapsedTime(milliseconds: Out<f32>, start: i64, end: i64) -> i32 {

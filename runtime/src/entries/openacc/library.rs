@@ -7,6 +7,7 @@ use super::CALL;
 use crate::acc::{CURRENT, HOST, NVIDIA, Request, SYNC};
 use crate::data::{Argument, Data};
 use crate::device::Rows;
+use crate::report::{Call, Origin};
 use crate::state::{Runtime, runtime};
 
 // The module's properties of a device.
@@ -54,9 +55,11 @@ fn copy(to: usize, from: usize, bytes: i64, queue: i64) {
     framed(site, queue, |runtime| {
         let side =
             |address| runtime.place(address).map(|place| place.map_or((address, false), |it| (it.address, true)));
-        let copied = runtime
-            .lane(runtime.launching())
-            .and_then(|lane| lane.copy(Rows::linear(side(to)?, side(from)?, bytes.max(0) as usize)));
+        let (origin, bytes) = (site.map_or(Origin::Call(Call::OpenAcc), Origin::Site), bytes.max(0) as usize);
+        let copied = runtime.lane(runtime.launching()).and_then(|lane| {
+            let rows = Rows::linear(side(to)?, side(from)?, bytes);
+            runtime.timed_copy(origin, lane, [to, from], bytes, || lane.copy(rows))
+        });
         runtime.ensure(site, "this copy", copied);
     });
 }

@@ -9,9 +9,9 @@ use smallvec::SmallVec;
 
 use super::statements::STAR;
 use crate::acc::Request;
+use crate::copy::Direction;
 use crate::data::{Argument, integers};
 use crate::launch::{Configuration, Directed};
-use crate::report::Direction;
 use crate::state::runtime;
 
 pub use library::table as library;

@@ -1,0 +1,103 @@
+//! What a user is told when a kernel faults, or a launch is refused.
+
+use crate::support::{Ran, User};
+
+const KERNELS: &str = "module m
+    contains
+    attributes(global) launch_bounds(128) subroutine store(a, at)
+      integer :: a(*)
+      integer(8), value :: at
+      a(at) = 1
+    end subroutine
+    attributes(global) subroutine guard(n)
+      integer, value :: n
+      if (n < 0) stop 'negative'
+    end subroutine
+    attributes(global) subroutine split(a)
+      integer :: a(*)
+      if (threadIdx%x == 1) then
+        call syncthreads()
+      else
+        a(1) = __shfl(a(1), 1)
+      end if
+    end subroutine
+    end module";
+
+/// `lines` begin at line 5 of `a.cuf`.
+fn run(user: &User, lines: &str) -> Ran {
+    let main = format!("use m\nuse cudafor\ninteger, device :: a_d(8)\ninteger :: a(8), status\n{lines}\nend");
+    user.write("m.cuf", KERNELS).write("a.cuf", main).cufo("run --report r.json m.cuf a.cuf")
+}
+
+/// The line and the message of each diagnostic.
+fn said(user: &User) -> Vec<String> {
+    let report = user.json("r.json");
+    let at_run_time = report["diagnostics"].as_array().unwrap().iter().filter(|it| it["code"] == "runtime");
+    at_run_time.map(|it| format!("{} {}", it["location"]["line"], it["message"].as_str().unwrap())).collect()
+}
+
+#[test]
+fn a_wild_store_names_the_one_launch_that_made_it_and_how_to_find_the_line() {
+    let user = User::alone();
+    let lines = "call store<<<1, 1>>>(a_d, 1_8)\ncall store<<<1, 1>>>(a_d, 2_8**55)\ncall store<<<1, 1>>>(a_d, 2_8)";
+    run(&user, lines).exits(1).says("out of bounds").says("`-Mbounds` or `--sanitize`");
+    assert_eq!(said(&user), ["6 the kernel `store` made an illegal memory access"]);
+    assert_eq!(user.json("r.json")["kernels"][0]["launches"], 2);
+}
+
+#[test]
+fn a_stop_in_a_kernel_is_told_as_such_and_files_are_flushed() {
+    let user = User::alone();
+    let ran = run(&user, "open (9, file='log')\nwrite (9, '(a)') 'so far'\ncall guard<<<1, 1>>>(-1)");
+    let ran = ran.exits(1).says("reached a `stop`");
+    assert!(ran.stdout.contains("negative") && !ran.stderr.contains("SIG"), "{ran:?}");
+    assert_eq!((said(&user), user.read("log")), (vec!["7 the kernel `guard` stopped".into()], "so far\n".into()));
+}
+
+#[test]
+fn a_fault_in_a_graph_names_the_launch_that_was_captured() {
+    let user = User::alone();
+    let lines = "type(cudaGraph) :: graph; type(cudaGraphExec) :: exec; integer(8) :: stream
+        status = cudaStreamCreate(stream)
+        status = cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal)
+        call guard<<<1, 1, 0, stream>>>(-1)
+        call guard<<<1, 1, 0, stream>>>(1)
+        status = cudaStreamEndCapture(stream, graph)
+        status = cudaGraphInstantiate(exec, graph, 0)
+        status = cudaGraphLaunch(exec, stream)";
+    run(&user, lines).exits(1);
+    assert_eq!(said(&user), ["8 the kernel `guard` stopped"]);
+}
+
+#[test]
+fn a_fault_that_is_a_status_stays_and_is_an_error_unless_the_program_saw_it() {
+    let user = User::alone();
+    let launches = "call guard<<<1, 1>>>(1)\ncall split<<<1, 32>>>(a_d)\ncall guard<<<1, 1>>>(1)\n";
+    for (end, status, severity) in
+        [("", 1, "error"), ("a = a_d", 1, "error"), ("if (cudaDeviceSynchronize() /= 719) call exit(2)", 0, "warning")]
+    {
+        run(&user, &format!("{launches}{end}")).exits(status).says(&format!("{severity}[runtime]"));
+        assert_eq!(said(&user), ["6 the kernel `split` can never finish (CUDA error 719, cudaErrorLaunchFailure)"]);
+    }
+}
+
+#[test]
+fn a_refused_launch_names_its_limit_and_is_not_counted_even_if_the_program_crashes() {
+    let user = User::alone();
+    let lines = "call store<<<1, 128>>>(a_d, 1_8)\ncall store<<<1, 129>>>(a_d, 1_8)\ncall guard<<<1, 1, 50000>>>(1)\ncall abort";
+    run(&user, lines).exits(134);
+    let expected = [
+        "6 this launch did not run: its block has 129 threads, but the kernel's `launch_bounds` allows 128",
+        "7 this launch did not run: it asks for 50000 bytes of shared memory, but may have 49152; \
+         `cudaFuncSetAttribute` can raise that",
+    ];
+    assert_eq!(said(&user), expected);
+    assert_eq!(user.json("r.json")["timings"]["launchSites"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_program_that_asks_for_the_error_is_not_warned() {
+    let user = User::alone();
+    run(&user, "call store<<<1, 129>>>(a_d, 1_8)\nprint '(l1)', cudaGetLastError() /= 0").exits(0).prints("T\n");
+    assert_eq!(said(&user), [""; 0]);
+}
