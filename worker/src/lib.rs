@@ -4,6 +4,7 @@
 //! calls it directly.
 
 pub mod agent;
+mod edited;
 pub mod folder;
 pub mod foreign;
 pub mod libraries;

@@ -9,9 +9,14 @@ use super::plain;
 
 /// `log` names files as the user did. An error elsewhere goes to the user's line that led there, if the log names one.
 pub fn read(log: &str, files: &[&SourceFile], code: Code) -> Vec<Diagnostic> {
-    let (mut diagnostics, mut leading) = (Vec::new(), None);
+    let (mut diagnostics, mut leading) = (Vec::<Diagnostic>::new(), None);
     for line in log.lines() {
         let Some((place, severity, text)) = message(line) else {
+            // NVIDIA's compilers say what led to an error after it, and gcc before it.
+            if let Some(last) = diagnostics.last_mut().filter(|last| last.location.is_none()) {
+                let after = line.rsplit_once(" at line ").and_then(|(_, rest)| rest.split_once(" of "));
+                last.location = after.and_then(|(line, file)| locate(&format!("{file}:{line}"), files));
+            }
             let place = line.trim_start().trim_start_matches("In file included ").trim_start_matches("from ");
             leading =
                 locate(place.split(": ").next().unwrap_or_default().trim_end_matches([':', ',']), files).or(leading);

@@ -2,7 +2,7 @@
 
 pub(crate) mod log;
 pub mod nvrtc_tool;
-mod outline;
+pub(crate) mod outline;
 pub(crate) mod tree;
 
 use std::{
@@ -13,6 +13,14 @@ use std::{
 use cufo_compiler::{Location, Options, SourceFile};
 use itertools::Itertools;
 use outline::{Definition, Kind, Lexed};
+
+pub(crate) const DEVICE_HEADER: &str = include_str!("device.h");
+pub(crate) const EMULATED_HEADER: &str = include_str!("emulated.h");
+pub(crate) const EMULATION_HINT: &str = "the CPU device knows only a part of CUDA C++; this may work on a GPU";
+/// The headers that `device.h` stands in for.
+pub(crate) const STAND_INS: &str = "assert.h cassert float.h cfloat limits.h climits math.h cmath stddef.h cstddef \
+    stdint.h cstdint stdio.h cstdio stdlib.h cstdlib string.h cstring cuda.h cuda_runtime.h cuda_runtime_api.h \
+    device_launch_parameters.h";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {

@@ -2,7 +2,7 @@
 //! and so must be compiled in the sandbox.
 
 use std::{
-    fs,
+    fs, io,
     path::{Path, PathBuf},
     process::exit,
     thread,
@@ -11,6 +11,7 @@ use std::{
 use anyhow::{Result, anyhow};
 use cufo_compiler::{GeneratedFile, STACK_BYTES};
 use serde::{Deserialize, Serialize};
+use tokio::process::Command;
 
 use crate::toolchain::Nvrtc;
 
@@ -23,8 +24,18 @@ pub(crate) struct Orders {
     pub source: PathBuf,
     pub flags: Vec<String>,
     pub target: u32,
-    /// Where the PTX goes.
+    /// Where the PTX goes. The cubin goes beside it, with the suffix `cubin`.
     pub output: PathBuf,
+}
+
+impl Orders {
+    /// Makes a command that starts `cufo` carry them out. It must be able to read `folder`.
+    pub fn give_to(&self, mut cufo: Command, folder: &Path) -> io::Result<Command> {
+        let path = folder.join("nvrtc.json");
+        fs::write(&path, serde_json::to_vec(self)?)?;
+        cufo.arg(SUBCOMMAND).arg(path);
+        Ok(cufo)
+    }
 }
 
 pub fn main(orders: &Path) -> ! {
@@ -43,5 +54,8 @@ fn compile(orders: &Path) -> Result<bool> {
     let source = GeneratedFile { name: source.display().to_string(), text };
     let compiled = Nvrtc::load(&library)?.compile(&source, &[], &flags, target)?;
     eprint!("{}", compiled.log);
-    Ok(compiled.images.map(|images| fs::write(output, images.ptx)).transpose()?.is_some())
+    let Some(images) = compiled.images else { return Ok(false) };
+    fs::write(output.with_extension("cubin"), images.cubin)?;
+    fs::write(output, images.ptx)?;
+    Ok(true)
 }

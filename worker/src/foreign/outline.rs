@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 const DEVICE_WORDS: [&str; 4] = ["__device__", "__global__", "__constant__", "__managed__"];
 
-struct Token<'t> {
-    text: &'t str,
-    line: u32,
+pub struct Token<'t> {
+    pub text: &'t str,
+    pub line: u32,
     /// Whether an `#if` encloses it.
     conditional: bool,
 }
@@ -14,7 +14,7 @@ struct Token<'t> {
 /// A file as tokens, with its directives apart.
 #[derive(Default)]
 pub struct Lexed<'t> {
-    code: Vec<Token<'t>>,
+    pub code: Vec<Token<'t>>,
     /// Each name, and whether it stands in quotes.
     pub includes: Vec<(&'t str, bool)>,
     /// The macros that stand for `__device__` or its like.

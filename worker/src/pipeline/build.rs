@@ -1,19 +1,25 @@
 //! What the stages between translating and running share, and the order among them.
 
-use std::{fs, io, path::PathBuf, sync::Arc};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::Context;
 use cufo_compiler::{Code, Diagnostic, Options, Translation};
 use cufo_proto::v1::{Action, DeviceKind, JobSpec};
 use itertools::Itertools;
+use tokio::process::Command;
 
 use super::{Foreign, Loaded, Plan, Program, Record, Stop};
 use crate::{
     Worker,
+    edited::Edited,
     foreign::Unit,
     libraries::{self, Selection},
-    sandbox::Folders,
-    toolchain::Toolkit,
+    sandbox::{Folders, Tool},
+    toolchain::{Toolkit, installation},
 };
 
 /// The errors to show if a compiler refused the device code.
@@ -23,12 +29,15 @@ pub struct Build<'a> {
     pub worker: &'a Worker,
     pub program: &'a Program,
     pub translation: &'a Translation,
+    /// The user's own device code, whose text the translation has in place of cufo's.
+    pub edited: Option<&'a Edited>,
     pub options: &'a Options,
     pub plan: &'a Plan,
     pub libraries: &'a Selection<'a>,
     pub folders: &'a Folders,
     pub record: &'a Record,
     pub loaded: &'a Loaded,
+    pub wants_sass: bool,
 }
 
 impl Build<'_> {
@@ -84,6 +93,28 @@ impl Build<'_> {
         fs::create_dir(&folder).map(|()| folder)
     }
 
+    /// The command for a tool that reads what a user wrote, and so runs in the sandbox. It can write in `folder`.
+    pub fn tool(&self, tool: Tool, folder: &Path, current: &Path) -> Command {
+        let toolchain = &self.worker.toolchain;
+        let mut command = match &self.worker.sandbox {
+            Some(sandbox) => {
+                let toolkits = toolchain.toolkits.iter().flat_map(|toolkit| toolkit.folders());
+                let compiler = toolchain.gxx().into_iter().flat_map(installation);
+                let readable = toolkits.chain(compiler).chain(self.libraries.include_folders().cloned());
+                sandbox.tool(tool, folder, current, &readable.collect_vec())
+            }
+            None => tool.unconfined(),
+        };
+        command.current_dir(current).env("TMPDIR", folder);
+        command
+    }
+
+    pub fn toolkit_headers(&self) -> Vec<PathBuf> {
+        let headers = self.plan.toolkit.iter().flat_map(|toolkit| toolkit.headers());
+        // CUDA 13 moved Thrust, CUB and libcu++ into a folder of their own.
+        headers.flat_map(|folder| [folder.join("cccl"), folder]).collect()
+    }
+
     /// A tool's log in which the worker's temporary files have only their own names.
     pub fn without_folders(&self, log: &str) -> String {
         let scratch = self.worker.scratch.path().display().to_string();
@@ -94,6 +125,17 @@ impl Build<'_> {
             &piece[path.rfind('/').map_or(0, |at| at + 1)..]
         });
         [start].into_iter().chain(rest).collect()
+    }
+
+    /// The error for device code that `tool` refused without naming a line. It is ours unless the user edited the code.
+    pub fn refused_by(&self, tool: &str, purpose: &str, log: &str) -> Diagnostic {
+        match self.edited {
+            Some(Edited { file, .. }) => {
+                let message = format!("{tool} refused `{}` for {purpose}\n{}", file.name, self.without_folders(log));
+                Diagnostic::error(Code::Device, message.trim_end())
+            }
+            None => self.our_bug(&format!("{tool} refused the generated CUDA for {purpose}"), log),
+        }
     }
 
     /// The error for generated code that a real compiler refused.

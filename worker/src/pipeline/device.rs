@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::{Build, Foreign, IMAGE, Rejection, Stop, on_compiler_stack};
 use crate::toolchain::{
     jitlink::{self, InputKind},
-    nvrtc::Images,
+    nvrtc::{Compilation, Images},
     ptxas::{self, Account},
 };
 
@@ -61,7 +61,7 @@ impl Build<'_> {
 
     /// Gives the warnings of ptxas, each with the target.
     async fn target(&self, target: u32, foreign: Option<&Foreign<'_>>) -> Result<Vec<(u32, String)>, Failure> {
-        let (mut images, mut account) = self.compile_generated(target).await?;
+        let (mut images, mut account) = self.compile_device(target).await?;
         let others = match foreign {
             Some(foreign) => foreign.device(target).await?.map_err(Failure::Rejected)?,
             None => Vec::new(),
@@ -87,28 +87,34 @@ impl Build<'_> {
             fs::write(self.folders.program.join(IMAGE), portable.as_ref().unwrap_or(&images.cubin))?;
         }
         self.note_resources(&account, &images.cubin, target)?;
-        self.keep_images(images, target);
+        self.keep_images(&images, target);
+        self.disassemble(&images.cubin, target).await?;
         Ok(account.warnings.into_iter().map(|warning| (target, warning)).collect())
     }
 
-    async fn compile_generated(&self, target: u32) -> Result<(Images, Account), Failure> {
-        let (cuda, headers) = (self.translation.cuda.clone(), [self.translation.header.clone()]);
-        let (toolkit, mut flags) = (self.toolkit()?.clone(), self.options.nvrtc_flags());
-        flags.extend(self.translation.manifest.relocatable.then(|| "--relocatable-device-code=true".into()));
-        let compiled = on_compiler_stack(move || toolkit.nvrtc.compile(&cuda, &headers, &flags, target)).await??;
-        let Some(images) = compiled.images else {
-            let log = compiled.log.lines().filter(|line| !ptxas::is_information(line)).join("\n");
-            let what = format!("NVRTC refused the generated CUDA for sm_{target}");
-            let exceeded = self.exceeded_limits(&log);
-            return Err(Failure::Rejected(if exceeded.is_empty() {
-                vec![self.our_bug(&what, &log)]
-            } else {
-                exceeded
-            }));
+    async fn compile_device(&self, target: u32) -> Result<(Images, Account), Failure> {
+        let is_relocatable = self.translation.manifest.relocatable;
+        let mut flags = self.options.nvrtc_flags();
+        flags.extend(is_relocatable.then(|| "--relocatable-device-code=true".into()));
+        let (images, log) = match self.edited {
+            Some(edited) => self.compile_edited(edited, flags, target).await?.map_err(Failure::Rejected)?,
+            None => {
+                let (cuda, headers) = (self.translation.cuda.clone(), [self.translation.header.clone()]);
+                let toolkit = self.toolkit()?.clone();
+                let Compilation { log, images } =
+                    on_compiler_stack(move || toolkit.nvrtc.compile(&cuda, &headers, &flags, target)).await??;
+                (images.ok_or_else(|| Failure::Rejected(self.refused_by_nvrtc(&log, target)))?, log)
+            }
         };
         let mut account = Account::default();
-        account.read(&compiled.log, self.translation.manifest.relocatable);
+        account.read(&log, is_relocatable);
         Ok((images, account))
+    }
+
+    pub fn refused_by_nvrtc(&self, log: &str, target: u32) -> Rejection {
+        let log = log.lines().filter(|line| !ptxas::is_information(line)).join("\n");
+        let exceeded = self.exceeded_limits(&log);
+        if exceeded.is_empty() { vec![self.refused_by("NVRTC", &format!("sm_{target}"), &log)] } else { exceeded }
     }
 
     /// The errors in a log that valid Fortran can cause.
@@ -153,7 +159,7 @@ impl Build<'_> {
                 log.lines().filter_map(|line| line.split_once("Undefined reference to '")?.1.split('\'').next());
             Failure::Rejected(match names.unique().map(undefined).chain(self.exceeded_limits(&log)).collect_vec() {
                 errors if !errors.is_empty() => errors,
-                _ if others.is_empty() => vec![self.our_bug("nvJitLink refused the generated CUDA", &log)],
+                _ if others.is_empty() => vec![self.refused_by("nvJitLink", &format!("sm_{target}"), &log)],
                 _ => vec![Diagnostic::error(Code::Link, format!("cannot link the device code\n{}", log.trim_end()))],
             })
         })?;
@@ -168,11 +174,15 @@ impl Build<'_> {
         Ok(cubin)
     }
 
-    fn keep_images(&self, Images { ptx, cubin }: Images, target: u32) {
+    /// Keeps a file that belongs to one target.
+    pub fn keep_for(&self, target: u32, kind: ArtifactKind, suffix: &str, contents: Vec<u8>) {
         let stem = Path::new(&self.translation.cuda.name).with_extension("");
-        for (kind, suffix, image) in [(ArtifactKind::Ptx, "ptx", ptx), (ArtifactKind::Cubin, "cubin", cubin)] {
-            self.record.keep(format!("{}.sm_{target}.{suffix}", stem.display()), kind, target, image);
-        }
+        self.record.keep(format!("{}.sm_{target}.{suffix}", stem.display()), kind, target, contents);
+    }
+
+    fn keep_images(&self, images: &Images, target: u32) {
+        self.keep_for(target, ArtifactKind::Ptx, "ptx", images.ptx.clone());
+        self.keep_for(target, ArtifactKind::Cubin, "cubin", images.cubin.clone());
         self.record.update(|result| result.targets.push(target));
     }
 }

@@ -19,7 +19,15 @@ impl Build<'_> {
                 fs::write(folder.join(&file.name), &file.text)?;
             }
             let mut gxx = Command::new(self.worker.toolchain.gxx()?);
-            gxx.current_dir(&folder).env("TMPDIR", &folder).arg(&files[0].name).args(support::EMULATOR_FLAGS);
+            gxx.current_dir(&folder).env("TMPDIR", &folder);
+            match self.edited {
+                None => gxx.arg(&files[0].name),
+                Some(edited) => match self.emulate_edited(edited, &folder, &files).await? {
+                    Ok(linked) => gxx.args(linked),
+                    Err(rejection) => return Ok(rejection),
+                },
+            };
+            gxx.args(support::EMULATOR_FLAGS);
             gxx.arg("-Wl,-z,defs").arg("-o").arg(self.folders.program.join(EMULATOR));
             if let Some(foreign) = foreign {
                 match foreign.emulated().await? {
@@ -29,11 +37,12 @@ impl Build<'_> {
             }
             let run = run_tool(gxx).await.context("cannot start g++")?;
             let mut rejection = Rejection::new();
-            if !run.status.success() && (self.translation.manifest.relocatable || foreign.is_some()) {
+            let may_lack_names = self.translation.manifest.relocatable || foreign.is_some() || self.edited.is_some();
+            if !run.status.success() && may_lack_names {
                 rejection = self.translation.read_linker_log(&run.log);
             }
             if !run.status.success() && rejection.is_empty() {
-                rejection.push(self.our_bug("g++ refused the generated code for the CPU device", &run.log));
+                rejection.push(self.refused_by("g++", "the CPU device", &run.log));
             }
             Ok(rejection)
         };

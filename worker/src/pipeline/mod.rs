@@ -2,6 +2,7 @@
 
 mod build;
 mod device;
+mod edited;
 mod emulator;
 mod foreign;
 mod host;
@@ -12,6 +13,7 @@ mod record;
 mod reports;
 mod resources;
 mod run;
+mod sass;
 mod streams;
 mod timeline;
 mod translate;
@@ -106,19 +108,25 @@ impl Worker {
         job.spec.run.iter().flat_map(|run| &run.data_folders).try_for_each(|name| folder.make_folder(name))?;
 
         let build = async {
-            let translation =
+            let mut translation =
                 record.stage(Stage::Translate, translate::stage(&program, &options, &libraries, record)).await?;
+            let edited = match &program.edited_cuda {
+                Some(file) => Some(edited::adopt(file, &mut translation, &options, record).await?),
+                None => None,
+            };
             record.keep_translation(&translation);
             let build = Build {
                 worker: self,
                 program: &program,
                 translation: &translation,
+                edited: edited.as_ref(),
                 options: &options,
                 plan: &plan,
                 libraries: &libraries,
                 folders,
                 record,
                 loaded,
+                wants_sass: options.wanted.cubin,
             };
             build.all(&job.spec).await?;
             let grants = Grants {
@@ -126,6 +134,9 @@ impl Worker {
                 nvidia_libraries: if plan.image.is_some() { build.nvidia_libraries() } else { Vec::new() },
                 library_folders: libraries.from_site.iter().flat_map(|library| library.folders.clone()).collect(),
             };
+            for kernel in translation.manifest.kernels.iter_mut().filter(|_| edited.is_some()) {
+                kernel.most_threads = loaded.launch_bound(kernel);
+            }
             Ok::<_, Stop>((translation, grants))
         };
         let too_long = |_| Stop::Aborted(format!("the build took more than {} s", BUILD_LIMIT.as_secs()));

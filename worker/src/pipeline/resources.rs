@@ -24,6 +24,12 @@ const MOST_DETAILED_ENTRIES: usize = 1000;
 pub struct Loaded(OnceLock<HashMap<String, Demand>>);
 
 impl Loaded {
+    /// The most threads that some form of a kernel takes, if it is known to have a bound.
+    pub fn launch_bound(&self, kernel: &Kernel) -> Option<u32> {
+        let mut bounds = entries(kernel).map(|(_, symbol)| self.0.get()?.get(symbol)?.launch_bound);
+        bounds.try_fold(0, |most, bound| Some(most.max(bound?)))
+    }
+
     pub fn add_occupancy(&self, result: &mut JobResult) {
         let multiprocessor = result.device.as_ref().and_then(|device| Multiprocessor::of(device.sm));
         let (Some(demands), Some(multiprocessor)) = (self.0.get(), multiprocessor) else { return };
@@ -43,8 +49,7 @@ impl Loaded {
     }
 }
 
-/// A kernel's entry points.
-pub fn entries(kernel: &Kernel) -> impl Iterator<Item = (KernelForm, &str)> {
+fn entries(kernel: &Kernel) -> impl Iterator<Item = (KernelForm, &str)> {
     let general = kernel.general_symbol.as_deref().map(|symbol| (KernelForm::General, symbol));
     [(KernelForm::Tuned, &*kernel.tuned_symbol)].into_iter().chain(general)
 }

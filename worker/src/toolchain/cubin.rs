@@ -3,7 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
-use object::{Object, ObjectSection, ObjectSymbol, RelocationTarget, read::elf::ElfFile64, read::elf::ElfSection64};
+use object::{
+    Object, ObjectSection, ObjectSymbol, RelocationTarget, SymbolKind,
+    read::elf::{ElfFile64, ElfSection64},
+};
 
 use super::occupancy::RESERVED_SHARED_BYTES;
 
@@ -33,6 +36,15 @@ impl<'b> Cubin<'b> {
 
     fn size(&self, name: &str) -> u32 {
         self.section(name).map_or(0, |section| section.size() as u32)
+    }
+
+    /// The names of the entry points, and of the variables that the host can look up.
+    pub fn exports(&self) -> HashSet<&'b str> {
+        // Only an entry point has a bank of parameters.
+        let entries = self.sections.keys().filter_map(|name| name.strip_prefix(".nv.constant0."));
+        let variables =
+            self.file.symbols().filter(|symbol| symbol.kind() != SymbolKind::Text && !symbol.is_undefined());
+        entries.chain(variables.filter_map(|symbol| symbol.name().ok())).collect()
     }
 
     pub fn shared_bytes(&self, entry: &str) -> u32 {

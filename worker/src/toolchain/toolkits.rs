@@ -25,6 +25,8 @@ pub enum Part {
     Headers,
     Library(Library),
     Nvcc,
+    /// nvdisasm, which prints a cubin as SASS.
+    Disassembler,
 }
 
 impl Part {
@@ -33,7 +35,7 @@ impl Part {
 
     /// What it installs on request.
     pub fn optional() -> impl Iterator<Item = Self> {
-        Library::ALL.into_iter().map(Self::Library).chain([Self::Nvcc])
+        Library::ALL.into_iter().map(Self::Library).chain([Self::Nvcc, Self::Disassembler])
     }
 
     pub fn name(self) -> &'static str {
@@ -44,6 +46,7 @@ impl Part {
             Self::Headers => "headers",
             Self::Library(library) => library.name(),
             Self::Nvcc => "nvcc",
+            Self::Disassembler => "nvdisasm",
         }
     }
 }
@@ -89,6 +92,7 @@ impl Root {
             Part::DeviceRuntime => existing(self.libraries.join("libcudadevrt.a")),
             Part::Headers => existing(self.top.join("include/crt/host_config.h")).map(|_| self.top.join("include")),
             Part::Nvcc => existing(self.top.join("bin/nvcc")),
+            Part::Disassembler => existing(self.top.join("bin/nvdisasm")),
         }
     }
 }

@@ -20,6 +20,9 @@ pub struct Release {
     wheels: &'static [(Part, &'static [&'static str])],
 }
 
+/// It reads the cubins of both releases, from sm_75 on.
+const DISASSEMBLER: (Part, &[&str]) = (Part::Disassembler, &["nvidia-cuda-nvdisasm==13.2.*"]);
+
 /// Newest first.
 pub const RELEASES: &[Release] = &[
     Release {
@@ -33,6 +36,7 @@ pub const RELEASES: &[Release] = &[
             (Part::Library(Cufft), &["nvidia-cufft==12.0.*"]),
             (Part::Library(Curand), &["nvidia-curand==10.4.0.*"]),
             (Part::Nvcc, &["nvidia-cuda-nvcc==13.0.*", "nvidia-nvvm==13.0.*"]),
+            DISASSEMBLER,
         ],
     },
     Release {
@@ -49,6 +53,7 @@ pub const RELEASES: &[Release] = &[
             (Part::Library(Cublas), &["nvidia-cublas-cu12==12.9.*"]),
             (Part::Library(Cufft), &["nvidia-cufft-cu12==11.4.*"]),
             (Part::Library(Curand), &["nvidia-curand-cu12==10.3.10.*"]),
+            DISASSEMBLER,
         ],
     },
 ];
@@ -78,7 +83,7 @@ impl Release {
         let run = run_tool(pip).await.context("cannot start python3; install the package `python3-pip`")?;
         ensure!(run.status.success(), "pip could not fetch {}:\n{}", requirements.join(", "), run.log.trim_end());
 
-        let tools: &[_] = if parts.contains(&Part::Nvcc) { &["bin", "nvvm"] } else { &[] };
+        let tools: &[_] = if parts.contains(&Part::Nvcc) { &["bin", "nvvm"] } else { &["bin/nvdisasm"] };
         let unpack = |package: &Path| {
             tools.iter().chain(&["include"]).try_for_each(|name| merge(&package.join(name), &folder.join(name)))?;
             merge(&package.join("lib"), folder)
@@ -91,16 +96,19 @@ impl Release {
     }
 }
 
-/// Moves the files under `from`, if there are any, to the same places under `to`.
+/// Moves the file `from` to `to`, or else any files under it to the same places there.
 fn merge(from: &Path, to: &Path) -> io::Result<()> {
+    if from.is_file() {
+        fs::create_dir_all(to.with_file_name(""))?;
+        return fs::rename(from, to);
+    }
     for path in entries(from) {
         let name = path.file_name().unwrap_or_default();
         // `.alt.so` is a second build of a library, which cufo never loads.
         if [".alt.so", ".py", "cmake"].iter().any(|unused| name.to_string_lossy().contains(unused)) {
             continue;
         }
-        fs::create_dir_all(to)?;
-        if path.is_dir() { merge(&path, &to.join(name)) } else { fs::rename(&path, to.join(name)) }?;
+        merge(&path, &to.join(name))?;
     }
     Ok(())
 }

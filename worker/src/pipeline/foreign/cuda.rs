@@ -5,7 +5,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Context;
 use cufo_compiler::{Code, Diagnostic, Severity};
 use cufo_runtime::support;
 use itertools::Itertools;
@@ -13,7 +12,7 @@ use tokio::process::Command;
 
 use super::{DEFINES, DEVICE_HEADER, Foreign};
 use crate::{
-    foreign::{Language, Unit, nvrtc_tool},
+    foreign::{EMULATION_HINT, Language, Unit, nvrtc_tool},
     pipeline::{Rejection, Stop},
     sandbox::Tool,
     toolchain::Part,
@@ -116,7 +115,7 @@ impl<'a> Foreign<'a> {
         headers.iter().try_for_each(|header| fs::write(self.folder.join(&header.name), &header.text))?;
         for (index, unit) in self.cuda_units() {
             let object = self.folder.join(format!("{index}.emulated.o"));
-            let mut gxx = self.tool(Tool::At(self.build.worker.toolchain.gxx()?))?;
+            let mut gxx = self.tool(Tool::At(self.build.worker.toolchain.gxx()?));
             gxx.args(support::EMULATOR_FLAGS).args([
                 "-x",
                 "c++",
@@ -131,8 +130,7 @@ impl<'a> Foreign<'a> {
                 .arg(self.folder.join(DEVICE_HEADER));
             gxx.args(self.search()).arg("-I").arg(self.folder.join("stand-ins"));
             gxx.arg("-c").arg(self.tree.path(&unit.name)).arg("-o").arg(&object);
-            let hint = "the CPU device knows only a part of CUDA C++; this may work on a GPU";
-            rejection.extend(self.errors(gxx, unit).await?.into_iter().map(|error| error.with_hint(hint)));
+            rejection.extend(self.errors(gxx, unit).await?.into_iter().map(|error| error.with_hint(EMULATION_HINT)));
             linked.push(object);
             linked.extend(
                 unit.dynamic_shared.iter().map(|name| format!("-Wl,--defsym={name}=cufo_dynamic_shared").into()),
@@ -142,7 +140,7 @@ impl<'a> Foreign<'a> {
     }
 
     fn nvcc(&self, target: u32) -> Result<Command, Stop> {
-        let mut nvcc = self.tool(Tool::At(&self.build.toolkit()?.require(Part::Nvcc)?))?;
+        let mut nvcc = self.tool(Tool::At(&self.build.toolkit()?.require(Part::Nvcc)?));
         nvcc.arg("-ccbin").arg(self.build.worker.toolchain.gxx()?).arg(format!("-arch=sm_{target}"));
         nvcc.args(["-rdc=true", "-Wno-deprecated-gpu-targets", "-Xcompiler=-fPIC", &self.optimization()]);
         nvcc.arg(format!("--fmad={}", self.build.options.fma)).args(self.search());
@@ -161,15 +159,11 @@ impl<'a> Foreign<'a> {
         flags
             .extend([DEVICE_HEADER, DEFINES].map(|name| format!("--pre-include={}", self.folder.join(name).display())));
         let own = self.build.program.include_dirs.iter().map(|name| self.tree.path(name));
-        let folders = own.chain([self.folder.join("stand-ins")]).chain(self.toolkit_headers());
+        let folders = own.chain([self.folder.join("stand-ins")]).chain(self.build.toolkit_headers());
         flags.extend(folders.map(|folder| format!("--include-path={}", folder.display())));
-        let orders =
-            nvrtc_tool::Orders { library: self.build.toolkit()?.nvrtc.path.clone(), source, flags, target, output };
-        let path = self.folder.join("nvrtc.json");
-        fs::write(&path, serde_json::to_vec(&orders).context("cannot describe the compilation")?)?;
-        let mut command = self.tool(Tool::Cufo)?;
-        command.arg(nvrtc_tool::SUBCOMMAND).arg(path);
-        Ok(command)
+        let library = self.build.toolkit()?.nvrtc.path.clone();
+        let orders = nvrtc_tool::Orders { library, source, flags, target, output };
+        Ok(orders.give_to(self.tool(Tool::Cufo), &self.folder)?)
     }
 
     /// Several compilers may read one `.cu`, so its warnings would come several times.

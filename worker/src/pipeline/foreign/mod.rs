@@ -11,19 +11,15 @@ use tokio::process::Command;
 
 use super::{Build, Stop};
 use crate::{
-    foreign::{Language, Unit, log, tree::Tree},
+    foreign::{self, Language, STAND_INS, Unit, log, tree::Tree},
     process::run_tool,
     sandbox::Tool,
-    toolchain::{installation, linked_by},
+    toolchain::linked_by,
 };
 
 /// The job's `-D` and `-U`, in a file since nvcc passes its arguments through a shell.
 const DEFINES: &str = "cufo_defines.h";
 const DEVICE_HEADER: &str = "cufo_device.h";
-/// The headers that `device.h` stands in for.
-const STAND_INS: &str = "assert.h cassert float.h cfloat limits.h climits math.h cmath stddef.h cstddef stdint.h \
-    cstdint stdio.h cstdio stdlib.h cstdlib string.h cstring cuda.h cuda_runtime.h cuda_runtime_api.h \
-    device_launch_parameters.h";
 /// Newer versions of gcc refuse these habits, which NVIDIA's C compiler takes.
 const OLD_C: [&str; 4] =
     ["implicit-function-declaration", "implicit-int", "incompatible-pointer-types", "int-conversion"];
@@ -48,7 +44,7 @@ impl<'a> Foreign<'a> {
             value.iter().fold(undefine, |text, value| format!("{text}#define {name} {value}\n\n"))
         };
         fs::write(folder.join(DEFINES), build.options.defines.iter().map(define).join(""))?;
-        fs::write(folder.join(DEVICE_HEADER), include_str!("../../foreign/device.h"))?;
+        fs::write(folder.join(DEVICE_HEADER), [foreign::DEVICE_HEADER, foreign::EMULATED_HEADER].concat())?;
         fs::create_dir(folder.join("stand-ins"))?;
         STAND_INS.split(' ').try_for_each(|name| fs::write(folder.join("stand-ins").join(name), ""))?;
         Ok(Some(Self { build, folder, tree }))
@@ -62,7 +58,7 @@ impl<'a> Foreign<'a> {
     pub async fn host(&self) -> Result<Vec<PathBuf>, Stop> {
         let (mut linked, mut is_sound) = (Vec::new(), true);
         for (index, unit) in self.units(|language| language != Language::Cuda) {
-            let mut gxx = self.tool(Tool::At(self.build.worker.toolchain.gxx()?))?;
+            let mut gxx = self.tool(Tool::At(self.build.worker.toolchain.gxx()?));
             if unit.language == Language::C {
                 gxx.args(["-x", "c", "-fcommon"]).args(OLD_C.map(|habit| format!("-Wno-error={habit}")));
             }
@@ -95,29 +91,12 @@ impl<'a> Foreign<'a> {
         ["-include".into(), self.folder.join(DEFINES).into()].into_iter().chain(folders).collect()
     }
 
-    fn toolkit_headers(&self) -> Vec<PathBuf> {
-        let headers = self.build.plan.toolkit.iter().flat_map(|toolkit| toolkit.headers());
-        // CUDA 13 moved Thrust, CUB and libcu++ into a folder of their own.
-        headers.flat_map(|folder| [folder.join("cccl"), folder]).collect()
-    }
-
     fn system_headers(&self) -> Vec<PathBuf> {
-        self.toolkit_headers().into_iter().chain(self.build.libraries.include_folders().cloned()).collect()
+        self.build.toolkit_headers().into_iter().chain(self.build.libraries.include_folders().cloned()).collect()
     }
 
-    fn tool(&self, tool: Tool) -> Result<Command, Stop> {
-        let worker = self.build.worker;
-        let mut command = match &worker.sandbox {
-            Some(sandbox) => {
-                let toolkits = worker.toolchain.toolkits.iter().flat_map(|toolkit| toolkit.folders());
-                let compiler = worker.toolchain.gxx().into_iter().flat_map(installation);
-                let readable = toolkits.chain(compiler).chain(self.build.libraries.include_folders().cloned());
-                sandbox.tool(tool, &self.folder, &self.tree.current, &readable.collect_vec())
-            }
-            None => tool.unconfined(),
-        };
-        command.current_dir(&self.tree.current).env("TMPDIR", &self.folder);
-        Ok(command)
+    fn tool(&self, tool: Tool) -> Command {
+        self.build.tool(tool, &self.folder, &self.tree.current)
     }
 
     /// Gives the compiler's messages, among which is an error if it failed.
