@@ -20,11 +20,11 @@ demo: build
 packages:
 	scripts/install-packages
 
-# What the tests need. They use two toolkits side by side, one with nvcc and one without.
+# What the tests need. They use two toolkits side by side, one with nvcc and nvdisasm and one without.
 setup: packages $(VENV)/ready
 	scripts/install-packages --browser
 	cargo build --locked --workspace --all-targets
-	$(TARGET)/debug/cufo setup --toolkit 13.0 --with nvcc
+	$(TARGET)/debug/cufo setup --toolkit 13.0 --with nvcc,nvdisasm
 	$(TARGET)/debug/cufo setup --toolkit 12.9
 
 test: setup

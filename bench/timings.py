@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks the kernel times of `--time` against CUDA events in the program. docs/timing.md has the method."""
+"""Checks the kernel times of `--time` against CUDA events in the program. docs/benchmarks.md has the method."""
 
 import argparse
 import json
@@ -51,12 +51,15 @@ def main() -> int:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         report_file = Path(scratch) / "report.json"
-        rows = [row for each in options.microseconds for row in measure(options.cufo, options.device, each, report_file)]
+        rows = [
+            row for each in options.microseconds for row in measure(options.cufo, options.device, each, report_file)
+        ]
     print(f"On {rows[0].device}:\n")
     print("| Launches | cufo (µs) | Events (µs) | Difference |")
     print("|---|---|---|---|")
     for row in rows:
-        print(f"| {row.manner} | {row.cufo_seconds * 1e6:.1f} | {row.event_seconds * 1e6:.1f} | {row.difference:+.2%} |")
+        ours, theirs = row.cufo_seconds * 1e6, row.event_seconds * 1e6
+        print(f"| {row.manner} | {ours:.1f} | {theirs:.1f} | {row.difference:+.2%} |")
     judged = [row for row in rows if row.event_seconds > LEAST_SECONDS]
     return 0 if judged and all(abs(row.difference) <= TOLERANCE for row in judged) else 1
 

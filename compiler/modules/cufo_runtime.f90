@@ -201,6 +201,10 @@ module cufo_runtime
       integer, value :: mention
       type(*), dimension(..), target :: data
     end function
+    ! The library calls that follow are made by this site, or with -1 by none that is known.
+    subroutine cufo_at(site)
+      integer, value :: site
+    end subroutine
     ! The next call of the module openacc is about this mention.
     subroutine cufo_acc_at(mention)
       integer, value :: mention

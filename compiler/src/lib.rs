@@ -9,11 +9,13 @@
 //! | `sema` | The tree | Scopes, symbols and typed expressions |
 //! | `lower` | Device procedures and kernel loops | The typed IR of `ir` |
 //! | `schedule` | The IR of a compute construct | Parallel kernels |
+//! | `unroll`, `checks` | The IR | The IR with factors on its loops, and checks around its accesses |
 //! | `cuda` | The IR | CUDA C++ |
 //! | `host` | Host code | Fortran for gfortran |
 
 pub mod blas;
 mod builtin;
+mod checks;
 mod cuda;
 mod diagnostic;
 mod host;
@@ -29,6 +31,7 @@ mod schedule;
 mod sema;
 mod source;
 mod syntax;
+mod unroll;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

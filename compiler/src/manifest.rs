@@ -20,6 +20,27 @@ pub struct Manifest {
     pub libraries: Vec<Library>,
     /// Whether the device code must be linked: it launches kernels, or calls what a `.cu` file defines.
     pub relocatable: bool,
+    pub checking: Checking,
+    /// The places where device code checks, by the numbers that it reports them under.
+    pub checks: Vec<Check>,
+}
+
+/// What device code checks as it runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Checking {
+    #[default]
+    Nothing,
+    /// `-Mbounds`.
+    Bounds,
+    /// `--sanitize`.
+    Everything,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    /// The designator without its subscripts. Empty for a barrier.
+    pub name: String,
+    pub location: Location,
 }
 
 /// A kernel subroutine or a loop nest under a directive.
@@ -36,7 +57,7 @@ pub struct Kernel {
     pub parameters: Vec<Parameter>,
     /// Whether the tuned form also assumes a thread for every trip of the parallel loops.
     pub one_trip_each: bool,
-    /// Whether threads may wait for each other: at a barrier, within a warp, or by watching memory.
+    /// Whether threads may wait for each other: at a barrier, within a warp, by watching memory, or at a failed check.
     pub synchronizes: bool,
     /// Whether its blocks wait for each other, so that all must be on the device at once.
     pub cooperative: bool,

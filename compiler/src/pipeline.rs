@@ -5,15 +5,15 @@ use rustc_hash::FxHashSet;
 
 use crate::host::{Host, Rewriter, accessor_name};
 use crate::lower::Device;
-use crate::manifest::{self, Manifest, Passing};
+use crate::manifest::{self, Checking, Manifest, Passing};
 use crate::order::{compilation_order, unit_uses};
 use crate::problem::{Problem, Problems};
 use crate::sema::{Foreign, Program};
 use crate::source::{Cooked, Line, Reader};
 use crate::syntax::ast::{Unit, UnitKind};
 use crate::{
-    Code, Diagnostic, GeneratedFile, Library, Options, Outcome, Severity, SourceFile, Translation, builtin, cuda, ir,
-    syntax,
+    Code, Diagnostic, GeneratedFile, Library, Options, Outcome, Severity, SourceFile, Translation, builtin, checks,
+    cuda, ir, syntax, unroll,
 };
 
 const RUNTIME: &str = include_str!("../modules/cufo_runtime.f90");
@@ -60,6 +60,9 @@ struct Analysed<'a> {
     /// Each source with its lines and units, in an order in which they can be compiled.
     files: Vec<(usize, &'a [Line], &'a [Unit])>,
     sources: &'a [&'a SourceFile],
+    checking: Checking,
+    /// Whether a `.cu` file is among the job's sources.
+    has_cuda: bool,
 }
 
 /// Translates a whole program. `includes` are the files that [`find_includes`] found.
@@ -85,6 +88,7 @@ fn front_end<T>(
         host: sources.iter().any(SourceFile::is_foreign),
         device: sources.iter().any(|source| source.name.ends_with(".cu")),
     };
+    let (checking, has_cuda) = (options.checking(), foreign.device);
     let sources: Vec<_> = sources.iter().filter(|source| !source.is_foreign()).collect();
     let lines: Vec<_> = sources.iter().map(|source| reader.source(source)).collect();
     let mut diagnostics = std::mem::take(&mut reader.diagnostics);
@@ -107,12 +111,13 @@ fn front_end<T>(
         analyse(Program::new(&cooked, problems, options, foreign), &known.units, &builtin, &files, &lines);
     diagnostics.extend(problems.locate(&cooked));
     let files = order.iter().map(|&file| (file, &*lines[file], &*units[file])).collect();
-    let translation = analysed
-        .map(|(module, host)| finish(Analysed { cooked, module, host, builtin: &builtin, files, sources: &sources }));
+    let translation = analysed.map(|(module, host)| {
+        finish(Analysed { cooked, module, host, builtin: &builtin, files, sources: &sources, checking, has_cuda })
+    });
     Outcome { diagnostics, translation }
 }
 
-fn print(Analysed { cooked, module, host, builtin, files, sources }: Analysed) -> Translation {
+fn print(Analysed { cooked, mut module, host, builtin, files, sources, checking, has_cuda }: Analysed) -> Translation {
     let mut rewritten = FxHashSet::default();
     let mut print =
         |name: String, lines: &[Line]| GeneratedFile { name, text: host.edits.print(&cooked, lines, &mut rewritten) };
@@ -120,7 +125,13 @@ fn print(Analysed { cooked, module, host, builtin, files, sources }: Analysed) -
     modules.extend(builtin.iter().map(|module| print(format!("cufo_{}.f90", module.name), &module.lines)));
     let stems = stems(sources);
     let main = files.iter().find(|(.., units)| units.iter().any(is_main)).map(|&(file, ..)| file);
-    let emitted = cuda::emit(&module, &cooked);
+    let cuda_name = format!("{}.cu", stems[main.unwrap_or(0)]);
+    cuda::tidy(&mut module);
+    let checks = match checking {
+        Checking::Nothing => Vec::new(),
+        _ => checks::insert(&mut module, &cooked, checking, has_cuda),
+    };
+    let emitted = cuda::emit(&module, &cooked, &cuda_name, checking);
     Translation {
         modules,
         host: files.iter().map(|&(file, lines, _)| print(format!("{}.host.f90", stems[file]), lines)).collect(),
@@ -130,9 +141,11 @@ fn print(Analysed { cooked, module, host, builtin, files, sources }: Analysed) -
             openacc: host.openacc,
             openacc_on_host: host.openacc_on_host,
             libraries: host.libraries.into_iter().collect(),
-            ..describe(&module, &emitted, &cooked)
+            checking,
+            checks,
+            ..describe(&module, &emitted, &cooked, checking)
         },
-        cuda: GeneratedFile { name: format!("{}.cu", stems[main.unwrap_or(0)]), text: emitted.text },
+        cuda: GeneratedFile { name: cuda_name, text: emitted.text },
         header: GeneratedFile { name: cuda::HEADER_NAME.into(), text: cuda::HEADER.into() },
         has_main: main.is_some(),
         undefined: host.undefined.into_iter().map(|(name, span)| (name, cooked.locate(span))).collect(),
@@ -227,6 +240,7 @@ fn analyse<'a>(
     for unit in builtin.iter().flat_map(|module| &module.units).chain(files.iter().copied().flatten()) {
         Rewriter::rewrite(&mut program, &mut device, &mut host, unit);
     }
+    unroll::settle(&mut device.module, program.options, &mut program.problems);
     let sound = !program.problems.has_errors();
     (program.problems, sound.then_some((device.module, host)))
 }
@@ -246,7 +260,7 @@ fn stems(sources: &[&SourceFile]) -> Vec<String> {
     sources.iter().map(stem).collect()
 }
 
-fn describe(module: &ir::Module, emitted: &cuda::Emitted, cooked: &Cooked) -> Manifest {
+fn describe(module: &ir::Module, emitted: &cuda::Emitted, cooked: &Cooked, checking: Checking) -> Manifest {
     let parameter = |variable: &ir::Variable| manifest::Parameter {
         name: variable.name.to_ascii_lowercase(),
         passing: match (variable.storage, &variable.shape) {
@@ -273,7 +287,7 @@ fn describe(module: &ir::Module, emitted: &cuda::Emitted, cooked: &Cooked) -> Ma
             tuned_symbol,
             general_symbol,
             parameters: module.all_parameters(procedure).map(|id| parameter(&procedure.variables[id])).collect(),
-            synchronizes: procedure.synchronizes || procedure.watches_memory,
+            synchronizes: procedure.synchronizes || procedure.watches_memory || checking != Checking::Nothing,
             one_trip_each: procedure.one_trip_each,
             cooperative: procedure.cooperative,
             cluster: procedure.cluster,

@@ -68,8 +68,9 @@ fn meaning(error: Error) -> Meaning {
             "the usual cause is an argument or a pointer of another type or kind than its data, or one that was never set",
         ),
         717 => findable(
-            "used memory of the wrong kind for an operation",
-            "the usual cause is an atomic operation on a local variable, or a pointer that was never set",
+            "used an address in the wrong kind of memory",
+            "the usual cause is a subscript far out of bounds, a pointer that was never set, or an atomic operation \
+             on a local variable",
         ),
         718 => findable(
             "jumped to an invalid address",

@@ -9,9 +9,9 @@ use crate::device::{Capture, Stream, Update};
 use crate::error::Result;
 use crate::handles::Handles;
 use crate::memory::Freed;
-use crate::report::{Call, Origin};
+use crate::report::Call;
 use crate::state::Runtime;
-use crate::timing::Work;
+use crate::timing::{Work, origin_of};
 
 #[derive(Default)]
 pub struct Graphs {
@@ -101,8 +101,9 @@ impl Runtime {
     pub fn launch_graph(&self, executable: i64, stream: i64) -> Result<()> {
         let ((_, handle), lane) = (self.graphs.executables.get(executable)?, self.lane(stream)?);
         let parts = self.graphs.state.lock().works.get(&executable).cloned().unwrap_or_default();
-        let origin = parts.first().map_or(Origin::Call(Call::GraphLaunch), |first| first.activity.origin());
-        self.timed(Work::graph(origin, parts), lane, || lane.device.launch_graph(handle, lane.stream))
+        let origin = origin_of(Call::GraphLaunch);
+        let timed = || self.timed(Work::graph(origin, parts), lane, || lane.device.launch_graph(handle, lane.stream));
+        self.checked(None, lane.stream, timed)
     }
 
     pub fn destroy_graph(&self, graph: i64) -> Result<()> {

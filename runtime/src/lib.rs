@@ -3,6 +3,7 @@
 //! A program is a shared library whose calls reach [`entries`] through a table that [`run`] fills.
 
 mod acc;
+mod checks;
 mod copy;
 mod data;
 mod device;

@@ -46,11 +46,7 @@ pub struct Caller {
 /// What a statement gives a stream to do. Kernels and sites are indices into the manifest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Activity {
-    Kernel {
-        site: usize,
-        kernel: usize,
-    },
-    /// A whole graph, by the first thing that it captured.
+    Kernel { site: usize, kernel: usize },
     Graph(Origin),
     Transfer(Origin, Route),
 }

@@ -12,6 +12,7 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::Watch;
 use crate::acc::Acc;
+use crate::checks::Checks;
 use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::graphs::Graphs;
@@ -40,6 +41,7 @@ pub struct Runtime {
     thread_number: Option<extern "C" fn() -> i32>,
     pub memory: Memory,
     pub acc: Acc,
+    pub checks: Option<Checks>,
     pub timings: Mutex<Timings>,
     pub watch: Watch,
     /// Only for a timeline.
@@ -88,7 +90,9 @@ impl Runtime {
         watch: Watch,
         reports: File,
     ) -> &'static Self {
+        let (devices, checks) = Checks::around(devices, manifest.checking);
         RUNTIME.get_or_init(|| Self {
+            checks,
             manifest,
             acc: Acc::new(devices.len()),
             watch,

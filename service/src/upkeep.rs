@@ -21,7 +21,8 @@ pub async fn run(service: &Service, health: HealthReporter) -> Infallible {
             if let Err(error) = &swept {
                 tracing::error!("the database cannot be used: {error}");
             }
-            for name in ["", jobs_server::SERVICE_NAME, workers_server::SERVICE_NAME] {
+            // The whole goes last, so that whoever watches it finds the parts in step.
+            for name in [jobs_server::SERVICE_NAME, workers_server::SERVICE_NAME, ""] {
                 health.set_service_status(name, status).await;
             }
             reported = status;

@@ -40,8 +40,10 @@ pub async fn execute(
     local: &SandboxArgs,
 ) -> Result<u8> {
     results.by_flags = request.options.wanted;
+    let wants_page = results.report.as_deref().is_some_and(report::is_page);
+    request.spec.disassemble = wants_page || results.keep.is_some();
     if let Some(run) = &mut request.spec.run {
-        run.timeline |= results.report.as_deref().is_some_and(report::is_page);
+        run.timeline |= wants_page;
         results.time |= results.by_flags.times || run.asks_for_times();
     }
     results.prepare()?;

@@ -27,12 +27,18 @@ struct Case {
 
 #[test]
 fn every_case_passes_without_optimisation() {
-    run_all("-O0");
+    run_all("-O0", "", |_| true);
 }
 
 #[test]
 fn every_case_passes_with_optimisation() {
-    run_all("-O2");
+    run_all("-O2", "", |_| true);
+}
+
+/// Checked code is slow to build, so all groups but one are left to `CASES=/`.
+#[test]
+fn right_programs_pass_the_sanitizer() {
+    run_all("--sanitize", "/core/", |case| case.exit.is_none());
 }
 
 fn children(folder: &Path) -> Vec<PathBuf> {
@@ -41,15 +47,15 @@ fn children(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// `CASES=text` runs only the cases with that text in their path.
-fn run_all(level: &str) {
+fn run_all(level: &str, by_default: &str, wanted: fn(&Case) -> bool) {
     let groups = children(&repository().join("tests/cases")).into_iter().filter(|group| group.is_dir());
-    let filter = std::env::var("CASES").unwrap_or_default();
+    let filter = std::env::var("CASES").unwrap_or_else(|_| by_default.into());
     let folders = groups.flat_map(|group| children(&group)).filter(|case| case.to_string_lossy().contains(&filter));
     let stack = Stack::start("--workers 1");
     let (mut count, mut faults) = (0, Vec::new());
     for folder in folders.filter(|case| case.is_dir()) {
         let case: Case = toml::from_str(&fs::read_to_string(folder.join("case.toml")).unwrap()).unwrap();
-        if case.only.as_deref() == Some("gpu") {
+        if case.only.as_deref() == Some("gpu") || !wanted(&case) {
             continue;
         }
         count += 1;
@@ -82,6 +88,7 @@ impl Case {
         let sources = children(folder).into_iter().filter(is_source).collect_vec();
         copy_tree(folder, user, "");
         user.write(".input", &self.stdin);
+        let level = if self.flags.iter().any(|flag| flag == level) { "" } else { level };
         let mut command = user.command(&format!("run {level} --report .report.json --gpus {}", self.gpus.unwrap_or(1)));
         command.args(&self.flags).args(sources.iter().flat_map(|source| source.file_name())).arg("--").args(&self.args);
         let ran = Process::start(command.stdin(File::open(user.path(".input")).unwrap())).finish();

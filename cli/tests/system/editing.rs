@@ -10,7 +10,7 @@ use crate::{
     support::{Process, Ran, User},
 };
 
-const PROGRAM: &str = "module m
+pub const PROGRAM: &str = "module m
     type cell
       real :: u, v
     end type
@@ -204,4 +204,12 @@ fn a_store_that_openacc_would_not_bring_back_gets_a_warning() {
     assert_eq!(user.cufo("run -acc p.f90 --use-cuda p.gpu").exits(0).stderr, "");
     user.write("p.gpu", user.read("p.gpu").replace("const float*", "float*"));
     user.cufo("run -acc p.f90 --use-cuda p.gpu").exits(0).says("only reads `x`").says("a `copy` clause");
+}
+
+#[test]
+fn a_file_that_was_kept_with_checks_keeps_them() {
+    let user = User::alone();
+    user.write("m.cuf", crate::support::example("mistakes.cuf")).cufo("build m.cuf --sanitize -gpu=keepgpu").exits(0);
+    user.cufo("run m.cuf --sanitize --use-cuda m.gpu").exits(0).prints("sum = 100\n");
+    user.cufo("run m.cuf --sanitize --use-cuda m.gpu -- bounds").exits(1).says("`c(101)` is out of bounds");
 }

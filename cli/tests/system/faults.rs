@@ -1,6 +1,6 @@
 //! What a user is told when a kernel faults, or a launch is refused.
 
-use crate::support::{Ran, User};
+use crate::support::{Ran, User, example};
 
 const KERNELS: &str = "module m
     contains
@@ -18,7 +18,7 @@ const KERNELS: &str = "module m
       if (threadIdx%x == 1) then
         call syncthreads()
       else
-        a(1) = __shfl(a(1), 1)
+        call syncwarp()
       end if
     end subroutine
     end module";
@@ -100,4 +100,15 @@ fn a_program_that_asks_for_the_error_is_not_warned() {
     let user = User::alone();
     run(&user, "call store<<<1, 129>>>(a_d, 1_8)\nprint '(l1)', cudaGetLastError() /= 0").exits(0).prints("T\n");
     assert_eq!(said(&user), [""; 0]);
+}
+
+#[test]
+fn each_mistake_of_the_example_is_found_by_its_own_check() {
+    let user = User::alone();
+    user.write("m.cuf", example("mistakes.cuf")).cufo("run --sanitize -Mbounds m.cuf").exits(0).prints("sum = 100\n");
+    user.cufo("run m.cuf -- launch").exits(0).says("its block is 2048 along x").says("m.cuf:37");
+    let ran = user.cufo("run -Mbounds m.cuf -- bounds").exits(1).says("m.cuf:14");
+    ran.says("the index 101 of dimension 1 is outside 1:100").says("thread (5,1,1) of block (4,1,1)");
+    user.cufo("run --sanitize m.cuf -- unwritten").exits(1).says("`c(1)` is read, but is uninitialised");
+    user.cufo("run --sanitize m.cuf -- race").exits(1).says("race").says("m.cuf:21");
 }

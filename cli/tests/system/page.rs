@@ -134,3 +134,78 @@ fn users_text_stays_text() {
     assert_eq!(tab.eval(markup), "TypeError");
     assert_eq!(tab.eval("await fetch('data:,').then(() => 'fetched', (error) => error.name)"), "TypeError");
 }
+
+#[test]
+fn the_occupancy_plot_follows_the_chosen_kernel() {
+    let user = User::alone();
+    user.write("r.cuf", example("registers.cuf")).cufo("run --report r.html r.cuf").exits(0);
+    let mut tab = Tab::open(&user.path("r.html"));
+    for (kernel, largest) in [("hungry", "registers"), ("bounded", "launch bounds")] {
+        tab.choose("#kernel", kernel);
+        let bars: Vec<String> =
+            serde_json::from_value(tab.eval("all('#occupancy-plot rect').map((it) => it.textContent)")).unwrap();
+        assert_eq!((bars.len(), &bars[31]), (32, &format!("1,024 threads: cannot launch, limited by {largest}")));
+        let launched = tab.text("#occupancy-launches");
+        assert!(bars.iter().any(|bar| launched.ends_with(bar)), "{launched}");
+    }
+    assert!(tab.text("#source .marked + .message.note").contains("spills"));
+    tab.close();
+}
+
+#[test]
+fn a_timeline_of_100_000_launches_has_a_lane_for_each_stream_and_leads_to_the_source() {
+    let source = "module m
+        contains
+        attributes(global) subroutine tick(a)
+          integer :: a(1)
+          a(1) = a(1) + 1
+        end subroutine
+        end module
+        use m; use cudafor
+        integer, device :: a_d(1)
+        integer :: a(1) = 0
+        integer(cuda_stream_kind) :: stream
+        i = cudaStreamCreate(stream)
+        a_d = a
+        do i = 1, 100000
+          call tick<<<1, 1, 0, stream>>>(a_d)
+        end do
+        a = a_d
+        end";
+    let user = User::alone();
+    user.write("t.cuf", source).cufo("run --report r.html t.cuf").exits(0);
+    let mut tab = Tab::open(&user.path("r.html"));
+    assert_eq!(tab.text("#in-view"), "100,000 launches and 2 transfers in view");
+    assert!(tab.eval("all('*').length").as_u64().unwrap() < 5000);
+
+    let (left, middle) = tab.locate("one('#chart canvas')");
+    // The axis and the default stream lie above this.
+    let on_the_stream = (left + 600.0, middle + 22.0);
+    tab.point_at(on_the_stream);
+    assert!(tab.text("#tip").starts_with("tick on stream 1"), "{}", tab.text("#tip"));
+    tab.click_at(on_the_stream);
+    assert!(tab.text(SOURCE_LINE).contains("call tick<<<"));
+
+    tab.eval("one('#chart canvas').focus()");
+    tab.press("Escape n");
+    assert!(tab.text("#tip").starts_with("copy to device on default stream"));
+    tab.press("n + + + + Enter");
+    assert_eq!(tab.text(SOURCE_LINE).trim(), "a = a_d");
+    let in_view = tab.text("#in-view");
+    assert!(in_view.ends_with("and 1 transfer in view") && !in_view.starts_with("100,000"), "{in_view}");
+    tab.close();
+}
+
+#[test]
+fn the_streams_example_has_a_page_with_sass() {
+    let user = User::alone();
+    user.write("s.cuf", example("streams.cuf"))
+        .cufo("run --report r.html s.cuf")
+        .prints("least and most: 0.500 0.500\n");
+    let mut tab = Tab::open(&user.path("r.html"));
+    assert_eq!(tab.text("#in-view"), "12 launches and 24 transfers in view");
+    tab.choose("#language", "SASS");
+    tab.click("#source .row", "signal(i) = mean");
+    assert!(tab.text("#assembly .marked").contains("STG"));
+    tab.close();
+}

@@ -78,6 +78,7 @@ fn every_kind_of_transfer_is_counted_and_timed() {
         call library(a)
         !$acc enter data copyin(a)
         !$acc update self(a(1:2))
+        if (cudaMemcpy(a, a_d, 1) /= 0) error stop
         contains
         subroutine library(x)
           use cublas
@@ -86,13 +87,14 @@ fn every_kind_of_transfer_is_counted_and_timed() {
         end subroutine";
     let ran = user.write("a.cuf", source(lines)).cufo("run -acc --time --report r.json a.cuf").exits(0);
     let expected = [
-        "- cuBLAS TO_DEVICE 1 24 24",
-        "- cudaMemcpy TO_HOST 2 28 28",
-        "- cudaMemcpyAsync TO_DEVICE 1 20 20",
+        "- cudaMemcpy TO_HOST 1 4 4",
         "19 main TO_DEVICE 1 32 32",
         "20 main DEVICE_TO_DEVICE 1 16 16",
+        "21 main TO_HOST 2 28 28",
+        "22 main TO_DEVICE 1 20 20",
         "24 main TO_DEVICE 1 32 32",
         "25 main TO_HOST 1 8 8",
+        "31 library TO_DEVICE 1 24 24",
     ];
     assert_eq!(transfers(&user.json("r.json")), expected);
     ran.says("in main (a.cuf)").says("device to device");
@@ -113,7 +115,7 @@ fn a_graph_is_timed_as_a_whole_and_its_parts_are_counted() {
         end do";
     let ran = user.write("a.cuf", source(lines)).cufo("run --notify --report r.json a.cuf").exits(0);
     let report = user.json("r.json");
-    assert_eq!(launches(&report), ["22 (graph) 3 3", "22 tick 3 0"]);
+    assert_eq!(launches(&report), ["22 tick 3 0", "27 (graph) 3 3"]);
     assert_eq!(sites(&report, "launchSites", "kernel sharedBytes"), ["(graph) 0", "tick 64"]);
     assert_eq!(transfers(&report), ["23 main DEVICE_TO_DEVICE 3 96 0"]);
     assert_eq!(trace(&ran.stderr).len(), 9);
@@ -305,7 +307,8 @@ fn each_device_of_the_dot_product_has_its_own_table_and_trace() {
     let ran = ran.exits(0).prints("on the host:    25002500.0\non the devices: 25002500.0\n");
     for device in 0..2 {
         let at = format!("file=tdot.f90 function=part line=32 device={device}");
-        let lines = trace(&ran.stderr).into_iter().filter(|line| line.contains(&at)).collect_vec();
+        let lines =
+            trace(&ran.stderr).into_iter().filter(|line| line.contains(&format!("device={device}"))).collect_vec();
         let upload = |name| format!("upload CUDA data {at} variable={name} bytes=40000 thread={device} stream=0");
         assert!(lines.len() == 3 && lines[2].starts_with("launch CUDA kernel"), "{}", ran.stderr);
         assert_eq!(lines[..2].iter().copied().sorted().collect_vec(), [upload("a"), upload("b")]);

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::{Printer, Shared, Writer};
-use crate::ir::{BinaryOp, Bound, Expr, ExprKind, INDEX, Type, UnaryOp, Value};
+use super::{Printer, Shared};
+use crate::ir::{Access, BinaryOp, Bound, Check, Expr, ExprKind, INDEX, Reduction, Type, UnaryOp, Value};
 use crate::sema::intrinsics::{self, Intrinsic};
 
 /// Real intrinsics that C has, under its names for double precision.
@@ -252,20 +252,36 @@ impl Printer<'_> {
             ExprKind::Construct(values) => {
                 format!("{ty}{{{}}}", values.iter().map(|value| self.typed(value)).join(", "))
             }
+            ExprKind::Grid(name, axis) if expr.ty == Type::Boz => format!("{name}.{}", ["x", "y", "z"][*axis]),
             ExprKind::Grid(name, axis) => format!("int({name}.{})", ["x", "y", "z"][*axis]),
+            ExprKind::Identity(Reduction::Sum) if matches!(expr.ty, Type::Integer(_) | Type::Real(_)) => {
+                return self.printed(&Expr::int(0, Type::INTEGER).convert(expr.ty));
+            }
             ExprKind::Identity(operation) => format!("cufo::{operation:?}::identity<{ty}>()"),
             ExprKind::Operation(operation) => format!("cufo::{operation:?}()"),
             ExprKind::Call(callee, args) => self.call(*callee, args),
-            ExprKind::Block(body, value) => {
-                let outer = std::mem::replace(&mut self.out, Writer { flat: true, ..Writer::default() });
-                self.block(body);
-                let inner = std::mem::replace(&mut self.out, outer);
-                // In parentheses, as `[[` would begin an attribute.
-                format!("([&]() -> {ty} {{ {}return {}; }}())", inner.text, self.expr(value))
-            }
+            ExprKind::Block(body, value) => self.inner_block(body, value),
+            ExprKind::Checked(inner, check) => self.checked(inner, *check),
             ExprKind::Position(_) => unreachable!("lowering puts each array expression in a loop"),
         };
         (text, PRIMARY)
+    }
+
+    fn checked(&mut self, expr: &Expr, Check { site, access, is_open, is_allocated }: Check) -> String {
+        let mut how = format!("cufo::{access:?}").to_ascii_lowercase();
+        if matches!(access, Access::Barrier | Access::Fence) {
+            return format!("(cufo::meet({how}, {site}), {})", self.expr(expr));
+        }
+        how.extend(
+            [(is_open, " | cufo::open"), (is_allocated, " | cufo::allocated")]
+                .map(|(is, flag)| if is { flag } else { "" }),
+        );
+        match &expr.kind {
+            ExprKind::Element(array, subscripts) => {
+                format!("cufo::element<{how}>({site}, {}, {})", self.expr(array), self.list(subscripts))
+            }
+            _ => format!("cufo::checked<{how}>({site}, {})", self.expr(expr)),
+        }
     }
 
     /// C++ widens small integers before it computes, so their results are narrowed again.
@@ -299,7 +315,7 @@ impl Printer<'_> {
         match op {
             BinaryOp::Add | BinaryOp::Subtract => self.infix(left, op.spelling(), right, SUM),
             BinaryOp::Multiply | BinaryOp::Divide => self.infix(left, op.spelling(), right, PRODUCT),
-            BinaryOp::Power => self.builtin("power", &[left.clone(), right.clone()], left.ty),
+            BinaryOp::Power => self.builtin("power", &[left.clone(), right.clone().unwrapped()], left.ty),
             BinaryOp::And => self.infix(left, "&&", right, AND),
             BinaryOp::Or => self.infix(left, "||", right, OR),
             BinaryOp::Eqv | BinaryOp::Neqv => self.infix(

@@ -5,25 +5,35 @@
 //! `__restrict__`, and the general one with none of these.
 
 mod call;
+mod declare;
 mod expr;
+mod loops;
 mod names;
+mod scopes;
 mod signature;
 mod stmt;
+mod tidy;
+mod writer;
 
 use std::borrow::Cow;
 
 use itertools::Itertools;
 
 use self::names::Names;
-use crate::ir::{ExprKind, GlobalStorage, Linkage, Module, Procedure, Shape, Storage, Type};
-use crate::source::{Cooked, Span, marker_name};
+use self::scopes::{Place, Scopes};
+use self::writer::Writer;
+use crate::ir::{ExprKind, GlobalStorage, Linkage, Module, Procedure, Shape, Storage, Type, VarId, Variable};
+use crate::manifest::Checking;
+use crate::source::{Cooked, Span};
 
 pub use self::expr::is_mathematical;
+pub use self::tidy::tidy;
 
 pub const HEADER_NAME: &str = "cufo.cuh";
 pub const HEADER: &str = concat!(
     include_str!("header/types.cuh"),
     include_str!("header/arrays.cuh"),
+    include_str!("header/checks.cuh"),
     include_str!("header/dynamic.cuh"),
     include_str!("header/text.cuh"),
     include_str!("header/loops.cuh"),
@@ -52,68 +62,30 @@ pub struct Emitted {
 struct Shared<'m> {
     module: &'m Module,
     cooked: &'m Cooked,
+    checking: Checking,
     procedures: Vec<String>,
     entries: Vec<Option<Entries>>,
     /// Whether each procedure is a template.
     templates: Vec<bool>,
+    /// Whether one that is printed before it calls it.
+    is_called_early: Vec<bool>,
     records: Vec<(String, Vec<String>)>,
     type_names: Names<'m>,
     globals: Vec<String>,
     tables: Vec<String>,
 }
 
-/// Lines of output, with `#line` markers wherever they fall out of step with the Fortran.
-#[derive(Default)]
-struct Writer {
-    text: String,
-    depth: usize,
-    /// The file and line that the compiler will give the next line.
-    next: Option<(u32, u32)>,
-    /// Inside an expression, where all goes on one line.
-    flat: bool,
-}
-
-impl Writer {
-    fn line(&mut self, text: impl AsRef<str>) {
-        let text = text.as_ref();
-        if self.flat {
-            return self.text.extend([text, " "]);
-        }
-        self.depth -= usize::from(text.starts_with('}'));
-        self.text.extend([&"  ".repeat(if text.is_empty() { 0 } else { self.depth }), text, "\n"]);
-        self.depth += usize::from(text.ends_with('{') && !text.starts_with("//"));
-        self.next = self.next.map(|(file, line)| (file, line + 1));
-    }
-
-    fn locate(&mut self, cooked: &Cooked, span: Span) {
-        let origin = cooked.origin(span);
-        match self.next {
-            _ if self.flat => return,
-            Some(next) if next == (origin.file, origin.line) => {}
-            Some((file, _)) if file == origin.file => self.text += &format!("#line {}\n", origin.line),
-            _ => {
-                self.text +=
-                    &format!("#line {} {}\n", origin.line, marker_name(&cooked.files[origin.file as usize].name))
-            }
-        }
-        self.next = Some((origin.file, origin.line));
-    }
-
-    fn comment(&mut self, text: &str) {
-        // A backslash at the end, even as a trigraph, would swallow the next line.
-        let text = text.replace(char::is_control, " ").replace("??/", "? ?/");
-        if !self.flat {
-            self.line(format!("// {}", text.trim_end_matches(|c: char| c == '\\' || c.is_whitespace())).trim_end());
-        }
-    }
-}
-
 /// Prints one procedure.
 struct Printer<'p> {
     shared: &'p Shared<'p>,
     procedure: &'p Procedure,
+    scopes: Scopes,
     names: Names<'p>,
+    /// The names that end with the scopes that are open, each with any variable that it is for.
+    scoped: Vec<(String, Option<VarId>)>,
+    /// By variable: its name, and whether one that is not declared at the top is in scope.
     variables: Vec<String>,
+    is_live: Vec<bool>,
     /// By variable: the name under which its raw data arrives or is stored.
     data: Vec<String>,
     constants: Vec<(usize, String)>,
@@ -122,7 +94,17 @@ struct Printer<'p> {
     out: Writer,
 }
 
-pub fn emit(module: &Module, cooked: &Cooked) -> Emitted {
+const PREFACE: [&str; 2] = [
+    "Translated from Fortran by cufo. Arrays keep Fortran's bounds and order, and `Index` is the type of their offsets.",
+    "The `#line` markers make NVIDIA's tools name the lines of the Fortran.",
+];
+const ENTRY_POINTS: [&str; 2] = [
+    "What is launched. A kernel's tuned form is for contiguous arrays that do not overlap and that 32 bits can index.",
+    "A launch with any other arguments gets its general form.",
+];
+
+/// `name` is that of the file.
+pub fn emit(module: &Module, cooked: &Cooked, name: &str, checking: Checking) -> Emitted {
     let mut names = Names::default();
     for procedure in &module.procedures {
         if let Linkage::Exported(symbol) | Linkage::Imported(symbol) = &procedure.linkage {
@@ -150,34 +132,59 @@ pub fn emit(module: &Module, cooked: &Cooked) -> Emitted {
             _ => (names.claim(&format!("{name}_tuned")), differs.then(|| names.claim(&format!("{name}_general")))),
         })
     });
+    let mut is_called_early = vec![false; procedures.len()];
+    for (caller, procedure) in module.procedures.iter().enumerate() {
+        callees(procedure).into_iter().for_each(|callee| is_called_early[callee] |= caller < callee);
+    }
     let shared = Shared {
         module,
         cooked,
+        checking,
         records,
         type_names,
         entries: entries.collect(),
         procedures,
         templates: templates(module),
+        is_called_early,
         globals: module.globals.iter().map(|global| names.claim(&format!("{}_constant", global.name))).collect(),
         tables: module.constants.iter().map(|constant| names.claim(&format!("{}_table", constant.name))).collect(),
     };
     let mut out = Writer::default();
-    out.line("// Translated from Fortran by cufo.");
+    PREFACE.into_iter().for_each(|text| out.comment(text));
+    if checking != Checking::Nothing {
+        out.line(format!("#define CUFO_CHECKED {}", checking as u8));
+    }
     out.line(format!("#include \"{HEADER_NAME}\"\n\nnamespace fortran {{\n"));
+    let start = out.text.len();
     shared.declarations(&mut out);
     let mut printers: Vec<_> = module.procedures.iter().map(|procedure| Printer::new(&shared, procedure)).collect();
-    printers
-        .iter()
-        .enumerate()
-        .filter_map(|(index, printer)| printer.prototype(index))
-        .for_each(|text| out.line(text + ";"));
-    for (index, printer) in printers.iter_mut().enumerate().filter(|(_, printer)| printer.procedure.has_body()) {
-        out.line("");
-        printer.out = out;
-        printer.definition(index);
-        out = std::mem::take(&mut printer.out);
+    let mut each = |out: &mut Writer, print: &dyn Fn(&mut Printer, usize)| {
+        for (index, printer) in printers.iter_mut().enumerate() {
+            std::mem::swap(out, &mut printer.out);
+            print(printer, index);
+            std::mem::swap(out, &mut printer.out);
+        }
+    };
+    each(&mut out, &|printer, index| printer.prototype(index));
+    if out.text.len() == start {
+        out.text.pop();
     }
+    each(&mut out, &|printer, index| printer.definition(index));
+    if module.procedures.iter().any(|it| it.has_body() && (it.is_kernel || it.linkage != Linkage::Internal)) {
+        out.line("");
+        out.leave_fortran(name);
+        ENTRY_POINTS.into_iter().for_each(|text| out.comment(text));
+    }
+    each(&mut out, &|printer, index| printer.entry_points(index));
     out.line("\n}  // namespace fortran");
+    let constants = module.globals.iter().zip(&shared.globals);
+    let constants = constants.filter(|(global, _)| matches!(global.storage, GlobalStorage::Constant(_)));
+    for (index, (_, name)) in constants.enumerate() {
+        if index == 0 {
+            out.line("\n// The host code that nvcc adds looks for these outside the namespace.");
+        }
+        out.line(format!("using fortran::{name};"));
+    }
     Emitted { text: out.text, entries: shared.entries.clone(), globals: shared.globals.clone() }
 }
 
@@ -309,7 +316,14 @@ impl<'p> Printer<'p> {
                 _ => {}
             }
         }
-        let variables: Vec<_> = procedure.variables.iter().map(|variable| names.claim(&variable.name)).collect();
+        let scopes = Scopes::of(shared.module, procedure);
+        let lasts = |id: VarId| match scopes.places[id] {
+            Place::Top => true,
+            Place::Near => procedure.variables[id].span != Span::default(),
+            Place::Own | Place::Nowhere => false,
+        };
+        let name = |(id, variable): (_, &Variable)| if lasts(id) { names.claim(&variable.name) } else { String::new() };
+        let variables: Vec<_> = procedure.variables.iter().enumerate().map(name).collect();
         let (mut constants, mut labels) = (Vec::new(), vec![None; procedure.labels.len()]);
         procedure.each_expr(&mut |expr| match expr.kind {
             ExprKind::Constant(index) if constants.iter().all(|&(known, _)| known != index) => {
@@ -324,13 +338,53 @@ impl<'p> Printer<'p> {
                 }
             });
         }
-        let data = procedure.variables.iter().zip(&variables).map(|(variable, name)| match variable.shape {
-            Shape::Scalar => name.clone(),
-            Shape::Deferred(_) => name.clone(),
-            Shape::Assumed(_) => names.claim(&format!("{name}_actual")),
-            Shape::Explicit(_) => names.claim(&format!("{name}_data")),
+        let data = procedure.variables.iter().zip(&variables).map(|(variable, name)| match data_suffix(variable) {
+            Some(suffix) if !name.is_empty() => names.claim(&format!("{name}_{suffix}")),
+            _ => name.clone(),
         });
-        let data = data.collect();
-        Self { shared, procedure, names, variables, data, constants, labels, out: Writer::default() }
+        let (data, is_live, out) = (data.collect(), vec![false; variables.len()], Writer::default());
+        Self { shared, procedure, scopes, names, scoped: Vec::new(), variables, is_live, data, constants, labels, out }
+    }
+
+    /// The names that `print` claims are free again afterwards.
+    fn scoped<T>(&mut self, print: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.scoped.len();
+        let printed = print(self);
+        for (name, id) in self.scoped.drain(outer..) {
+            self.names.release(&name);
+            id.into_iter().for_each(|id| self.is_live[id] = false);
+        }
+        printed
+    }
+
+    fn claim(&mut self, wanted: &str) -> String {
+        let name = self.names.claim(wanted);
+        self.scoped.push((name.clone(), None));
+        name
+    }
+
+    /// Names a variable for the rest of the scope. A counter over elements leaves letters to `height` loops inside it.
+    fn name(&mut self, id: VarId, height: usize) {
+        let variable = &self.procedure.variables[id];
+        if self.scopes.places[id] == Place::Near && variable.span != Span::default() {
+            return;
+        }
+        let is_users = |name: &str| self.procedure.variables.iter().any(|it| it.name.eq_ignore_ascii_case(name));
+        let letters = ["i", "j", "k", "l", "ii", "jj", "kk", "ll"].into_iter();
+        let letter = letters.filter(|name| !self.names.is_taken(name) && !is_users(name)).nth(height);
+        let is_counter = variable.ty == crate::ir::INDEX && variable.name == "at";
+        let name = self.names.claim(letter.filter(|_| is_counter).unwrap_or(&variable.name));
+        self.scoped.push((name.clone(), Some(id)));
+        self.data[id] = data_suffix(variable).map_or(name.clone(), |suffix| self.claim(&format!("{name}_{suffix}")));
+        (self.variables[id], self.is_live[id]) = (name, true);
+    }
+}
+
+/// What tells an array's raw data from the array, where they have two names.
+fn data_suffix(variable: &Variable) -> Option<&'static str> {
+    match variable.shape {
+        Shape::Scalar | Shape::Deferred(_) => None,
+        Shape::Assumed(_) => Some("actual"),
+        Shape::Explicit(_) => Some("data"),
     }
 }

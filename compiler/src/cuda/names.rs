@@ -34,7 +34,11 @@ impl<'n> Names<'n> {
         self.own.insert(name.into());
     }
 
-    fn is_taken(&self, name: &str) -> bool {
+    pub fn release(&mut self, name: &str) {
+        self.own.remove(name);
+    }
+
+    pub fn is_taken(&self, name: &str) -> bool {
         self.own.contains(name) || self.outer.is_some_and(|outer| outer.is_taken(name))
     }
 

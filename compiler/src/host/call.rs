@@ -111,7 +111,30 @@ impl Rewriter<'_, '_> {
         }
         self.without_interface(call);
         self.note_openacc_call(call);
+        self.note_timed_call(call);
         Ok(())
+    }
+
+    /// Lets the times of a library's transfer or graph name its line. A condition has no room for that.
+    fn note_timed_call(&mut self, call: &Call) {
+        const TIMED: [&str; 6] = [
+            "cudamemcpy",
+            "cudagraphlaunch",
+            "cublassetvector",
+            "cublasgetvector",
+            "cublassetmatrix",
+            "cublasgetmatrix",
+        ];
+        let is_timed = |name: String| TIMED.iter().any(|start| name.starts_with(start));
+        if call.procedure.is_some_and(|id| self.program[self.program[id].scope].builtin)
+            && is_timed(self.text(call.name).to_ascii_lowercase())
+            && self.expansion.is_some()
+            && !self.must_be_pure
+        {
+            let (site, expansion) = (self.site(), self.expansion.get_or_insert_default());
+            expansion.before.push(format!("call cufo_at({site})"));
+            expansion.after.push("call cufo_at(-1)".into());
+        }
     }
 
     /// An integer for a dummy of another kind. One that the callee sets goes through a temporary.

@@ -153,6 +153,16 @@ impl Reduction {
         }
     }
 
+    /// What an intrinsic gives for no elements. For reals that is `huge`, not an infinity.
+    pub fn of_nothing(self, ty: Type) -> Expr {
+        let huge = if ty == Type::Real(4) { f32::MAX.into() } else { f64::MAX };
+        match (self, ty) {
+            (Self::Max, Type::Real(_)) => Expr::new(ExprKind::Literal(Value::Real(-huge)), ty),
+            (Self::Min, Type::Real(_)) => Expr::new(ExprKind::Literal(Value::Real(huge)), ty),
+            _ => Expr::new(ExprKind::Identity(self), ty),
+        }
+    }
+
     pub fn apply(self, left: Expr, right: Expr) -> Expr {
         let op = match self {
             Self::Sum => BinaryOp::Add,

@@ -16,6 +16,19 @@ pub enum Order {
     Free,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unroll {
+    Fully,
+    By(i64),
+}
+
+impl Unroll {
+    /// The trips that each thread is to make of a parallel loop.
+    pub fn trips_each(unroll: Option<Self>) -> i64 {
+        if let Some(Self::By(factor)) = unroll { factor } else { 1 }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Hints {
     pub order: Order,
@@ -28,7 +41,7 @@ pub struct Hints {
     /// The host's expressions for how many threads of a block lie along the loop, and for the number of blocks.
     pub width: Option<Span>,
     pub gangs: Option<Span>,
-    pub unroll: Option<i64>,
+    pub unroll: Option<Unroll>,
     pub reductions: Vec<(VarId, Reduction)>,
     pub private: Vec<VarId>,
     /// The variables that were made for the loop. The local arrays among them begin anew in each trip.

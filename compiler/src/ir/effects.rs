@@ -11,7 +11,7 @@ fn waits(builtin: &str) -> bool {
 }
 
 /// How many of a builtin's first arguments it stores into.
-fn stored_arguments(builtin: &str) -> usize {
+pub fn stored_arguments(builtin: &str) -> usize {
     match builtin {
         "move_alloc" | "atomic_replace" => 2,
         "atomic_read" => 0,

@@ -15,9 +15,11 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 pub use self::directed::*;
+pub use self::effects::stored_arguments;
 pub use self::flow::Flow;
 pub use self::updates::{reduction_of, update_of};
 pub use crate::sema::{Type, Value};
+pub use crate::source::Comment;
 use crate::source::Span;
 pub use crate::syntax::ast::{BinaryOp, UnaryOp};
 
@@ -90,6 +92,8 @@ pub struct Procedure {
     pub name: String,
     /// Of the first statement.
     pub span: Span,
+    /// The comments among its declarations.
+    pub notes: Vec<String>,
     pub is_kernel: bool,
     /// It is a routine whose loops the threads of a block may share.
     pub has_lanes: bool,
@@ -160,6 +164,8 @@ pub struct Variable {
     pub overlaid: bool,
     /// It is of assumed size.
     pub open: bool,
+    /// It stands in for an argument that a call may define, so what is copied into it needs no value.
+    pub stands_in: bool,
     /// Under OpenACC, what it stands for.
     pub source: Option<Source>,
 }
@@ -220,7 +226,7 @@ pub enum StmtKind {
         last: Expr,
         step: Expr,
         body: Vec<Stmt>,
-        /// Only under OpenACC.
+        /// Only under OpenACC, or to say how it is unrolled.
         hints: Option<Box<Hints>>,
     },
     While(Expr, Vec<Stmt>),
@@ -257,7 +263,7 @@ pub enum StmtKind {
     Goto(LabelId),
     Label(LabelId),
     Return,
-    Comment(String),
+    Comment(Comment),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -339,7 +345,7 @@ pub enum ExprKind {
     Construct(Vec<Expr>),
     /// A function of the header or of the C library, under its Fortran name.
     Builtin(&'static str, Vec<Expr>),
-    /// `threadIdx` and its kin as CUDA has them, counting from 0, along an axis.
+    /// `threadIdx` and its kin as CUDA has them, counting from 0, along an axis. As a `Boz`, only its bits matter.
     Grid(&'static str, usize),
     /// The value that leaves any other unchanged in this reduction.
     Identity(Reduction),
@@ -349,8 +355,41 @@ pub enum ExprKind {
     Call(usize, Vec<Expr>),
     /// Runs the statements, then gives the value.
     Block(Vec<Stmt>, Box<Expr>),
+    /// A designator or a barrier that is checked as the kernel runs. Only the printer meets these.
+    Checked(Box<Expr>, Check),
     /// While array syntax is being lowered: the place along a dimension, counted from 0.
     Position(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Check {
+    /// An index into the manifest's checks.
+    pub site: usize,
+    pub access: Access,
+    /// Whether the last upper bound is unknown.
+    pub is_open: bool,
+    /// Whether the data must lie in what the host has allocated.
+    pub is_allocated: bool,
+}
+
+/// What is done at a check, under the header's names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Only the subscripts are checked.
+    Subscripts,
+    /// The address is taken.
+    Look,
+    Read,
+    /// A read that needs no value to be there.
+    Copy,
+    /// An assignment of a number, and any other store.
+    Write,
+    Fill,
+    /// Atomics that do and do not use the old value.
+    Update,
+    Exchange,
+    Barrier,
+    Fence,
 }
 
 /// One dimension of a section.
@@ -426,6 +465,7 @@ impl Variable {
             target: false,
             overlaid: false,
             open: false,
+            stands_in: false,
             source: None,
         }
     }

@@ -19,7 +19,8 @@ macro_rules! parts {
                         Few::new()
                     }
                     Member(inner, _) | Shaped(inner, _) | Described(inner) | Address(inner) | Bound(_, inner, _) | Paren(inner)
-                    | Unary(_, inner) | Convert(inner) | Target(inner) | Pointee(inner) | Handle(inner) | Strided(inner) => smallvec![&$($mutable)? **inner],
+                    | Unary(_, inner) | Convert(inner) | Target(inner) | Pointee(inner) | Handle(inner) | Strided(inner)
+                    | Checked(inner, _) => smallvec![&$($mutable)? **inner],
                     Binary(_, left, right) => smallvec![&$($mutable)? **left, &$($mutable)? **right],
                     Element(base, rest) | Reshaped(base, rest) | Substring(base, rest) => {
                         std::iter::once(&$($mutable)? **base).chain(rest).collect()
@@ -118,7 +119,7 @@ impl Expr {
         match &self.kind {
             Element(base, _) | Member(base, _) | Shaped(base, _) | Reshaped(base, _) | Substring(base, _) => Some(base),
             Address(base) | Described(base) | Target(base) | Pointee(base) | Handle(base) | Strided(base) => Some(base),
-            Section { first, .. } => Some(first),
+            Section { first, .. } | Checked(first, _) => Some(first),
             _ => None,
         }
     }

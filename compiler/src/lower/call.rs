@@ -293,6 +293,7 @@ impl Lowerer<'_, '_> {
     fn copy_in(&mut self, dummy: SymbolId, actual: &Expr, after: &mut Vec<ir::Stmt>) -> Result<ir::Expr> {
         let array = self.materialise(actual)?;
         if self.copies_back(dummy, actual) {
+            array.root().into_iter().for_each(|id| self.procedure.variables[id].stands_in = true);
             self.freezing = true;
             let lowered = self.elements(|lowerer| Ok((lowerer.extents(actual)?, lowerer.value(actual)?)));
             self.freezing = false;

@@ -199,6 +199,7 @@ impl Lowerer<'_, '_> {
         let variable = self.add_variable(Variable {
             volatile,
             pointer,
+            open: capture.is_open,
             span: expr.span,
             ..Variable::new(text, ty, storage, shape)
         });

@@ -94,6 +94,13 @@ impl Lowerer<'_, '_> {
             }
             return Ok(array);
         }
+        if items.iter().all(|item| item.is_scalar() && !matches!(item.kind, ExprKind::ImpliedDo(..))) {
+            for (subscript, item) in (1..).zip(items) {
+                let value = self.scalar(item)?.convert(ty);
+                self.emit(StmtKind::Assign(element(&array, &index(subscript)), value));
+            }
+            return Ok(array);
+        }
         let count = self.temporary("count", index(0));
         self.each_item(items, &mut |lowerer, item| {
             let extents = lowerer.extents(item)?;

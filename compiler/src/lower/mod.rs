@@ -286,10 +286,23 @@ impl<'l, 'a> Lowerer<'l, 'a> {
         let specifications = self.program[self.home].specifications;
         let prologue = std::mem::take(&mut self.output);
         let body = self.block(&unit.body[specifications..], unit.end.label);
-        self.procedure.body = [prologue, body].concat();
+        self.procedure.body = [prologue, body, self.last_comments(unit.end.line).collect()].concat();
+        self.procedure.notes = unit.body[..specifications].iter().flat_map(|stmt| self.notes(stmt.site.line)).collect();
         self.export(id);
         self.check_launches();
         self.procedure
+    }
+
+    /// The comments of a declaration. One beside it is told which variables it is about.
+    fn notes(&self, line: Span) -> impl Iterator<Item = String> {
+        let note = move |comment: &ir::Comment| {
+            let declared = self.procedure.variables.iter().filter(|it| (line.lo..line.hi).contains(&it.span.lo));
+            match itertools::join(declared.map(|it| &it.name), ", ") {
+                names if comment.is_beside && !names.is_empty() => format!("{names}: {}", comment.text),
+                _ => comment.text.clone(),
+            }
+        };
+        self.program.cooked.comments(line).map(note)
     }
 
     fn header(&mut self, id: ProcedureId) -> Result<()> {

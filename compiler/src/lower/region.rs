@@ -140,8 +140,13 @@ impl<'a> Lowerer<'_, 'a> {
             let name = format!("{}_loop", self.text(counter.variable.span));
             let bounds = self.add_variable(Variable::new(name, Type::Integer(8), Storage::Loop, Shape::Scalar));
             self.procedure.parameters.push(bounds);
+            let unroll = ir::Unroll::trips_each(self.unroll(counter));
+            if unroll > 1 && self.program.options.tells_of_unrolling {
+                let text = format!("each thread's share of this loop is unrolled {unroll} times");
+                self.program.problems.push(Problem::info(counter.variable.span, text));
+            }
             body = vec![ir::Stmt {
-                kind: StmtKind::Parallel { variable, bounds, axis, step, unroll: 1, body },
+                kind: StmtKind::Parallel { variable, bounds, axis, step, unroll, body },
                 span: counter.variable.span,
             }];
         }

@@ -2,6 +2,7 @@
 
 use super::{Enclosing, Lowerer};
 use crate::ir::{self, BinaryOp, Branch, ExprKind as Ir, LabelId, StmtKind, Storage, Type, VarId};
+use crate::options::MOST_UNROLLED;
 use crate::problem::{Problem, Result};
 use crate::sema::{self, SymbolId};
 use crate::source::Span;
@@ -46,8 +47,14 @@ impl<'a> Lowerer<'_, 'a> {
 
     fn comments(&mut self, line: Span) {
         for comment in self.program.cooked.comments(line) {
-            self.emit(StmtKind::Comment(comment.into()));
+            self.emit(StmtKind::Comment(comment.clone()));
         }
+    }
+
+    /// The comments on the lines above a statement that ends or divides a list, and so belong to that list.
+    pub(super) fn last_comments(&self, line: Span) -> impl Iterator<Item = ir::Stmt> {
+        let above = self.program.cooked.comments(line).filter(|comment| !comment.is_beside);
+        above.map(move |comment| ir::Stmt { kind: StmtKind::Comment(comment.clone()), span: line })
     }
 
     fn new_label(&mut self, name: String) -> LabelId {
@@ -240,7 +247,13 @@ impl<'a> Lowerer<'_, 'a> {
                 (Head::Case(values), Some(selector)) => self.case(values, selector),
                 _ => Ok(None),
             };
-            let body = self.block(&arm.body, None);
+            let mut body = self.block(&arm.body, None);
+            if !matches!(arm.head, Head::If(_)) {
+                let span = arm.body.first().map_or(arm.site.line, |stmt| stmt.site.line);
+                let comments = self.program.cooked.comments(arm.site.line).map(|it| it.text.clone());
+                let kinds = comments.map(|text| StmtKind::Comment(ir::Comment { text, is_beside: false }));
+                body.splice(0..0, kinds.map(|kind| ir::Stmt { kind, span }));
+            }
             match self.program.problems.note(condition).flatten() {
                 Some(condition) => branches.push(Branch { condition, body, span: arm.site.span }),
                 None => otherwise = body,
@@ -278,6 +291,7 @@ impl<'a> Lowerer<'_, 'a> {
     /// The body of the innermost enclosing loop, with the label that `cycle` jumps to.
     pub(super) fn loop_body(&mut self, construct: &'a Construct) -> Vec<ir::Stmt> {
         let mut body = self.block(&construct.arms[0].body, construct.end.and_then(|end| end.label));
+        body.extend(construct.end.into_iter().flat_map(|end| self.last_comments(end.line)));
         let cycle = self.enclosing.last().and_then(|construct| construct.cycle);
         body.extend(cycle.map(|label| ir::Stmt { kind: StmtKind::Label(label), span: self.span }));
         body
@@ -321,7 +335,10 @@ impl<'a> Lowerer<'_, 'a> {
         body: Vec<ir::Stmt>,
         own: VarId,
     ) -> Result<StmtKind> {
-        let (ty, hints) = (self.procedure.variables[variable].ty, self.hints(own, true));
+        let (ty, mut hints) = (self.procedure.variables[variable].ty, self.hints(own, true));
+        if let Some(unroll) = self.unroll(counter) {
+            hints.get_or_insert_default().unroll = Some(unroll);
+        }
         let mut bound = |syntax: &ast::Expr| {
             let expr = self.analyse(syntax)?;
             let value = self.scalar(&expr)?;
@@ -333,6 +350,22 @@ impl<'a> Lowerer<'_, 'a> {
             (Some(step), Some(0)) => Err(Problem::typing(step.span, "the step of a loop cannot be zero")),
             _ => Ok(StmtKind::Do { variable, first, last, step, body, hints }),
         }
+    }
+
+    /// What a directive asks for a loop. A bad count costs only speed, and gets a warning.
+    pub(super) fn unroll(&mut self, counter: &ast::Counter) -> Option<ir::Unroll> {
+        let syntax = match counter.unroll.as_ref()? {
+            ast::Unroll::Never => return Some(ir::Unroll::By(1)),
+            ast::Unroll::Fully => return Some(ir::Unroll::Fully),
+            ast::Unroll::By(count) => count,
+        };
+        let count = self.analyse(syntax).ok().and_then(|count| count.integer());
+        let count = count.filter(|count| (0..=MOST_UNROLLED).contains(count));
+        if count.is_none() {
+            let problem = Problem::typing(syntax.span, format!("this must be a constant from 0 to {MOST_UNROLLED}"));
+            self.program.problems.push(problem.hint("the directive is ignored").into_warning());
+        }
+        count.map(|count| ir::Unroll::By(count.max(1)))
     }
 
     /// Gives each index of a `do concurrent` or `forall` a variable of its own.

@@ -159,14 +159,14 @@ impl Lowerer<'_, '_> {
                     _ => (Reduction::And, element),
                 };
                 let element = match mask {
-                    Some(mask) => ir::Expr::select(mask, element, start(reduction, ty)),
+                    Some(mask) => ir::Expr::select(mask, element, reduction.of_nothing(ty)),
                     None => element,
                 };
                 // Unlike a sum of squares, `hypot` cannot overflow on the way.
                 let combine = |a, b| {
                     if name == "norm2" { ir::Expr::builtin("hypot", vec![a, b], ty) } else { reduction.apply(a, b) }
                 };
-                let first = start(reduction, ty);
+                let first = reduction.of_nothing(ty);
                 match along {
                     Some(along) => self.fold(first, &extents[along..=along], |total, at| {
                         combine(total, element.at(&around(along, &at[0], rank)))
@@ -215,7 +215,7 @@ impl Lowerer<'_, '_> {
         }
         let (reduction, op) =
             if ty.is_logical() { (Reduction::Or, BinaryOp::And) } else { (Reduction::Sum, BinaryOp::Multiply) };
-        Ok(self.fold(start(reduction, ty), &extents[ranks.0 - 1..], |total, at| {
+        Ok(self.fold(reduction.of_nothing(ty), &extents[ranks.0 - 1..], |total, at| {
             let row = if ranks.0 == 2 { vec![position(0), at[0].clone()] } else { at.into() };
             reduction
                 .apply(total, ir::Expr::binary(op, left.at(&row), right.at(&[at[0].clone(), position(ranks.0 - 1)])))
@@ -343,14 +343,4 @@ fn unravel(mut offset: ir::Expr, extents: &[ir::Expr]) -> Vec<ir::Expr> {
     }
     positions.push(offset);
     positions
-}
-
-/// What a reduction of no elements gives. For reals that is `huge`, not an infinity.
-fn start(reduction: Reduction, ty: Type) -> ir::Expr {
-    let huge = if ty == Type::Real(4) { f32::MAX.into() } else { f64::MAX };
-    match (reduction, ty) {
-        (Reduction::Max, Type::Real(_)) => ir::Expr::new(Ir::Literal(ir::Value::Real(-huge)), ty),
-        (Reduction::Min, Type::Real(_)) => ir::Expr::new(Ir::Literal(ir::Value::Real(huge)), ty),
-        _ => ir::Expr::new(Ir::Identity(reduction), ty),
-    }
 }

@@ -5,11 +5,11 @@ use super::{FlagError, Options};
 
 /// This list serves for suggestions only.
 const WITH_EFFECT: &str = "fma nofma fastmath nofastmath flushz noflushz managed nomanaged mem:managed mem:separate \
-    maxregcount: keep keepgpu keepptx keepbin gpufile ptxinfo time emu fermi kepler maxwell pascal volta";
+    maxregcount: keep keepgpu keepptx keepbin gpufile ptxinfo time unroll nounroll emu fermi kepler maxwell pascal volta";
 
 /// Items, up to any `:`, that concern only speed, debugging, reports, linking or OpenACC.
 const NO_EFFECT: &str = "ccall ccall-major ccnative rdc nordc lto nolto debug nodebug lineinfo nolineinfo \
-    llvm nollvm nvvm nonvvm unroll nounroll loadcache noL1 L1 L2 madconst mul24 charstring \
+    llvm nollvm nvvm nonvvm loadcache noL1 L1 L2 madconst mul24 charstring \
     deepcopy pin pinned nopinned nounified safecache implicitsections noimplicitsections tripcount stacklimit \
     nostacklimit gvmode beta wait nowait required norequired analysis O0 O1 O2 O3";
 
@@ -61,6 +61,7 @@ impl Options {
             ("keepgpu", "") => self.wanted.cuda = true,
             ("keepptx", "") => self.wanted.ptx = true,
             ("keepbin", "") => self.wanted.cubin = true,
+            ("unroll" | "nounroll", "") => self.unrolling.never = name == "nounroll",
             ("ptxinfo", "") => self.wanted.resources = true,
             ("time", "") => self.wanted.times = true,
             ("emu", "") => self.note(&format!("{flag}=emu"), "has no effect: `--device cpu` chooses the emulator"),

@@ -5,9 +5,12 @@
 mod gpu;
 mod names;
 mod tools;
+mod unroll;
 
 use crate::diagnostic::nearest;
+use crate::manifest::Checking;
 use names::lists;
+pub use unroll::{MOST_UNROLLED, Unrolling};
 
 /// The two layouts of Fortran source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +58,9 @@ pub struct Options {
     pub stdpar: bool,
     /// `-Minfo`: notes say what became of each directive and loop.
     pub info: bool,
+    /// `-Minfo` or `-Minfo=loop`: notes say which loops are unrolled.
+    pub(crate) tells_of_unrolling: bool,
+    pub(crate) unrolling: Unrolling,
     /// Targets named by `-gpu=ccNN` or `-Mcuda=ccNN`.
     pub targets: Vec<u32>,
     /// The toolkit named by `-gpu=cudaX.Y` or `-Mcuda=cudaX.Y`.
@@ -109,6 +115,8 @@ pub enum FlagError {
     MissingValue(String),
     #[error("`{0}` does not name a macro")]
     BadMacro(String),
+    #[error("in `{0}`, expected `c:N`, `n:N` or `m:N`, with a factor of 1 to {MOST_UNROLLED}")]
+    BadUnroll(String),
 }
 
 impl FlagError {
@@ -135,6 +143,8 @@ impl Default for Options {
             openmp_target: false,
             stdpar: false,
             info: false,
+            tells_of_unrolling: false,
+            unrolling: Unrolling::default(),
             names_host: false,
             names_gpu: false,
             memory_is_chosen: false,
@@ -196,9 +206,20 @@ impl Options {
         self.openacc && self.names_host
     }
 
+    pub(crate) fn checking(&self) -> Checking {
+        match (self.sanitize, self.bounds) {
+            (true, _) => Checking::Everything,
+            (_, true) => Checking::Bounds,
+            _ => Checking::Nothing,
+        }
+    }
+
     fn apply(&mut self, flag: &str) -> Result<(), FlagError> {
         let attached = flag.split_at_checked(2).filter(|(head, _)| Self::takes_value(head));
         match flag.split_once('=').unwrap_or((flag, "")) {
+            (name, _) if name.split(':').next() == Some("-Munroll") => {
+                self.apply_unroll(flag, &flag["-Munroll".len()..])
+            }
             _ if flag.starts_with("-Wl,") => self.apply_value("-Xlinker", &flag[4..]),
             (name, _) if lists(names::UNSUPPORTED, name) => Err(FlagError::Unsupported(flag.into())),
             (name, _) if lists(names::NO_EFFECT, name) => Ok(()),
@@ -274,13 +295,13 @@ impl Options {
             "-Msave" | "-Mnosave" => self.save = flag == "-Msave",
             "-Mrecursive" | "-Mnorecursive" => self.host_flag("-frecursive", flag == "-Mrecursive"),
             "-byteswapio" | "-Mbyteswapio" => self.host_flag("-fconvert=swap", true),
-            "-Mbounds" | "-C" => {
-                self.host_flag("-fcheck=bounds", true);
-                self.note(flag, "checks subscripts in host code only");
+            "-Mbounds" | "-C" | "-Mnobounds" => {
+                self.bounds = flag != "-Mnobounds";
+                self.host_flag("-fcheck=bounds", self.bounds);
             }
-            "-Mnobounds" => self.host_flag("-fcheck=bounds", false),
             "-cuda" | "-Mcuda" | "-cudalib" | "-Mcudalib" => {}
-            "-Minfo" | "-Mneginfo" => self.info = true,
+            "-Minfo" | "-Mneginfo" => (self.info, self.tells_of_unrolling) = (true, true),
+            "-Mnounroll" => self.unrolling = Unrolling::default(),
             "-stdpar" | "-nostdpar" => self.stdpar = flag == "-stdpar",
             _ if lists(names::BEFORE_A_LIST, flag) => return Err(FlagError::MissingValue(flag.into())),
             _ if flag.strip_prefix("-V").is_some_and(|release| release.is_empty() || gpu::is_version(release)) => {}
@@ -328,7 +349,9 @@ impl Options {
                 }
             }
             "-Minfo" | "-Mneginfo" => {
-                known(names::REPORTS).map(|()| self.info |= lists("all acc accel stdpar", item))?
+                known(names::REPORTS)?;
+                self.info |= lists("all acc accel stdpar", item);
+                self.tells_of_unrolling |= self.info || lists("loop opt", item);
             }
             "-Minform" => known("inform warn severe fatal")?,
             // A program that is right by Fortran 95's rule for assignment is right by Fortran 2003's.

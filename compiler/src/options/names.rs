@@ -3,7 +3,7 @@
 /// Flags that take no value and have an effect. This list serves for suggestions only.
 pub const PLAIN: &str = "-O0 -O1 -O2 -O3 -O4 -Ofast -fast -fastsse -Mpreprocess -cpp -Mfree -Mfreeform -Mfixed \
     -Mextend -Mdlines -Mbackslash -Mnobackslash -Mstandard -r8 -r4 -i8 -i4 -Mfma -Mnofma -Kieee -Msave -Mnosave \
-    -Mrecursive -byteswapio -Mbyteswapio -Mbounds -Mnobounds -Mnoopenmp";
+    -Mrecursive -byteswapio -Mbyteswapio -Mbounds -Mnobounds -Mnoopenmp -Munroll -Mnounroll";
 
 /// Flags whose value may be the next word.
 pub const BEFORE_A_VALUE: &str = "-D -U -I -J -L -l -R -o -isystem -module -rpath -tp -Xlinker";
@@ -19,7 +19,7 @@ pub const NO_EFFECT: &str = "-c -shared -dynamic -static -static-nvidia -Bstatic
     -g -g0 -g1 -g2 -g3 -gopt -pg -traceback -notraceback -Mframe -Mnoframe -Meh_frame -Mnoeh_frame -Mdwarf2 -Mdwarf3 \
     -Mnodwarf -Mprof -Minstrument -Mchkptr -Mchkstk -Mchkfpstk \
     -v -w -silent -Wall -Wextra -Werror -pedantic -Mlist -Mnolist -Manno -Mkeepasm -Mdclchk -Mnodclchk -noswitcherror \
-    -march -mtune -mcpu -mavx -mavx2 -mfma -Mllvm -Mnollvm -Munroll -Mnounroll -Mvect -Mnovect -Minline -Mnoinline \
+    -march -mtune -mcpu -mavx -mavx2 -mfma -Mllvm -Mnollvm -Mvect -Mnovect -Minline -Mnoinline \
     -Mautoinline -Mnoautoinline -Mipa -Mnoipa -Mconcur -Mlre -Mnolre -Mpre -Mnopre -Midiom -Mnoidiom -Mprefetch \
     -Mnoprefetch -Msmart -Mnosmart -Msmartalloc -Mscalarsse -Mnontemporal -Mmovnt -Mdse -Mdepchk -Mnodepchk \
     -Mcache_align -Mdalign -Mnodalign -Mfunc32 -Mcontiguous -Mlarge_arrays -Mnolarge_arrays -Mlfs -Mstack_arrays \

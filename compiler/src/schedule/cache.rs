@@ -40,7 +40,7 @@ impl Staged {
         let nest = self.tiles.into_iter().fold(body, |body, Counted { variable, first, last, step }| {
             vec![Stmt { kind: StmtKind::Do { variable, first, last, step, body, hints: None }, span }]
         });
-        nest.into_iter().next().map_or(StmtKind::Comment(String::new()), |outermost| outermost.kind)
+        nest.into_iter().next().map_or(StmtKind::Comment(Default::default()), |outermost| outermost.kind)
     }
 }
 

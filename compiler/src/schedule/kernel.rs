@@ -7,8 +7,8 @@ use super::nest::Nest;
 use super::verdict::Role;
 use super::{Context, Launch, Live, Scheduler, each_expr_mut, perform};
 use crate::ir::{
-    BinaryOp, Branch, Counted, Expr, ExprKind, Shape, Source, Stmt, StmtKind, Storage, Supply, Team, Type, VarId,
-    Variable, reduction_of,
+    BinaryOp, Branch, Counted, Expr, ExprKind, INDEX, Shape, Source, Stmt, StmtKind, Storage, Supply, Team, Type,
+    Unroll, VarId, Variable, reduction_of,
 };
 use crate::manifest::Copies;
 
@@ -73,7 +73,7 @@ impl Scheduler<'_> {
             [first, last, step].into_iter().for_each(|bound| bound.each_mut(to_outer));
         }
         nest.body.extend(self.keep_last(&nest, last, span));
-        let is_unrolled = nest.any(|it| it.unroll.is_some());
+        let is_unrolled = nest.any(|it| Unroll::trips_each(it.unroll) > 1);
         let (work, shared) = match self.by_gangs(&nest, &mut frame, span) {
             Some((body, shared)) => {
                 nest.loops.iter().for_each(|member| self.remark(member, "gang (blockIdx%x)"));
@@ -280,12 +280,15 @@ impl Scheduler<'_> {
         let mut body = nest.body;
         for (axis, (member, [first, last, step])) in nest.loops.iter().zip(bounds).enumerate() {
             let (variable, unroll, letter) =
-                (member.counted.variable, member.hints.unroll.unwrap_or(1), ["x", "y", "z"][axis]);
+                (member.counted.variable, Unroll::trips_each(member.hints.unroll), ["x", "y", "z"][axis]);
             let size = launch.block[axis].as_ref().map(|size| format!("({size})")).unwrap_or_default();
             let unrolled = if unroll > 1 { format!(", {unroll} trips to a thread") } else { String::new() };
             self.remark(member, &format!("gang, vector{size} (blockIdx%{letter}, threadIdx%{letter}){unrolled}"));
             let bounds = self.add(Variable::new(
-                format!("{}_loop", self.name(variable)),
+                format!(
+                    "{}_loop",
+                    if self.procedure.variables[variable].ty == INDEX { letter } else { self.name(variable) }
+                ),
                 Type::Integer(8),
                 Storage::Loop,
                 Shape::Scalar,

@@ -3,7 +3,7 @@
 use super::access::{Step, accesses};
 use super::nest::{Member, Nest};
 use super::{Loop, Scheduler, each_stmt_mut};
-use crate::ir::{Order, Reduction, StmtKind, Storage, VarId};
+use crate::ir::{Comment, Order, Reduction, StmtKind, Storage, VarId};
 use crate::source::Span;
 
 pub struct Remark {
@@ -73,7 +73,7 @@ impl Scheduler<'_> {
                 );
                 self.remarks.push(Remark { span: stmt.span, text, is_warning: true });
             }
-            stmt.kind = StmtKind::Comment("cache".into());
+            stmt.kind = StmtKind::Comment(Comment { text: "cache".into(), is_beside: false });
         });
         self.procedure.body = body;
     }

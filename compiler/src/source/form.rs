@@ -2,7 +2,7 @@
 
 use super::blanks::Blanks;
 use super::statement::{Physical, Statement, Stop};
-use super::{Cooked, Fault, Line, LineKind, strip_prefix_ignore_case};
+use super::{Cooked, Fault, Line, LineKind, split_word, strip_prefix_ignore_case};
 use crate::{Code, Form, Options};
 
 /// What follows the comment character on a line that is not a comment.
@@ -29,6 +29,10 @@ pub enum Class {
 /// Whether a `!` before this text begins a directive or conditional code, and so is no plain comment.
 pub fn begins_with_sentinel(text: &str) -> bool {
     text.starts_with(['$', '@']) || SENTINELS.iter().any(|(word, _)| strip_prefix_ignore_case(text, word).is_some())
+}
+
+fn is_unroll(directive: &str) -> bool {
+    split_word(directive.trim_ascii_start()).0.eq_ignore_ascii_case("unroll")
 }
 
 /// Adds the statements of one source file to the cooked text.
@@ -80,6 +84,12 @@ impl<'o> Joiner<'o> {
         let Options { openmp, openacc, .. } = *self.options;
         if let Some((kind, start)) = SENTINELS.iter().find_map(|&(word, kind)| Some((kind, after(word)?))) {
             Class::Code(kind, start)
+        } else if ["pgi$l", "pgi$r", "pgi$g"].into_iter().any(|word| after(word).is_some()) {
+            // The letter says how far the directive reaches, and is left to the parser.
+            Class::Code(LineKind::Compiler, start + "pgi$".len())
+        } else if let Some(code) = after("$acc").filter(|&code| is_unroll(&text[code..])) {
+            // It is PGI's own, and needs no flag.
+            Class::Code(LineKind::Compiler, code)
         } else if let Some(start) = after("$omp").filter(|_| openmp) {
             Class::Code(LineKind::Omp, start)
         } else if let Some(code) = after("$acc") {
@@ -125,7 +135,7 @@ impl<'o> Joiner<'o> {
     pub(super) fn push(&mut self, cooked: &mut Cooked, line: Physical, class: Class) -> Result<(), Fault> {
         match class {
             _ if line.text.trim_ascii().is_empty() => {}
-            Class::Comment(start) | Class::Unheeded(start) => self.statement.comment(&line.text[start..]),
+            Class::Comment(start) | Class::Unheeded(start) => self.statement.comment(&line.text[start..], false),
             Class::Code(LineKind::Compiler, start) if self.switches_form(cooked, &line.text[start..]) => {}
             Class::Code(kind, start) if self.form == Form::Free => self.push_free(cooked, line, kind, start),
             Class::Code(kind, start) => self.push_fixed(cooked, line, kind, start)?,

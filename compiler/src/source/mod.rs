@@ -71,7 +71,14 @@ pub struct Cooked {
     text: String,
     origins: Vec<Origin>,
     /// Each comment, with the offset of the statement that it stands above or beside.
-    comments: Vec<(u32, String)>,
+    comments: Vec<(u32, Comment)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Comment {
+    pub text: String,
+    /// Whether it follows code on its line.
+    pub is_beside: bool,
 }
 
 impl Cooked {
@@ -123,9 +130,9 @@ impl Cooked {
     }
 
     /// The comments above and beside the statement whose text is `line`.
-    pub fn comments(&self, line: Span) -> impl Iterator<Item = &str> {
+    pub fn comments(&self, line: Span) -> impl Iterator<Item = &Comment> {
         let first = self.comments.partition_point(|&(offset, _)| offset < line.lo);
-        self.comments[first..].iter().take_while(move |&&(offset, _)| offset == line.lo).map(|(_, text)| text.as_str())
+        self.comments[first..].iter().take_while(move |&&(offset, _)| offset == line.lo).map(|(_, comment)| comment)
     }
 }
 

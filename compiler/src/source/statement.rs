@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::{Cooked, Line, LineKind, Origin, Span, lexeme};
+use super::{Comment, Cooked, Line, LineKind, Origin, Span, lexeme};
 use crate::Form;
 
 /// One line of a file, after preprocessing.
@@ -46,7 +46,7 @@ pub struct Statement {
     within: Within,
     /// Where its strings and Hollerith constants are in the cooked text. The last may be unfinished.
     pub literals: Vec<Range<usize>>,
-    comments: Vec<String>,
+    comments: Vec<Comment>,
 }
 
 /// A line, and the offset up to which it has been dealt with.
@@ -86,8 +86,8 @@ impl Statement {
     }
 
     /// Keeps a comment for the statement that is open or comes next.
-    pub fn comment(&mut self, text: &str) {
-        self.comments.push(text.trim().into());
+    pub fn comment(&mut self, text: &str, is_beside: bool) {
+        self.comments.push(Comment { text: text.trim().into(), is_beside });
     }
 
     pub fn attach_comments(&mut self, cooked: &mut Cooked) {
@@ -112,7 +112,7 @@ impl Statement {
                     let rest = text[next..].trim_ascii_start();
                     if rest.is_empty() || (within == Within::Code && rest.starts_with('!')) {
                         self.copy(cooked, &mut feed, at);
-                        self.comments.extend(rest.strip_prefix('!').map(|comment| comment.trim().into()));
+                        rest.strip_prefix('!').into_iter().for_each(|comment| self.comment(comment, true));
                         return Stop::Ampersand;
                     } else if let Within::Hollerith { .. } = within {
                         next = self.hollerith_character(cooked, &mut feed, at);
@@ -120,7 +120,7 @@ impl Statement {
                 }
                 (Within::Code, b'!') => {
                     self.copy(cooked, &mut feed, at);
-                    self.comment(&text[next..]);
+                    self.comment(&text[next..], true);
                     return Stop::End;
                 }
                 (Within::Code, b';') => {

@@ -143,6 +143,15 @@ pub struct Counter {
     pub first: Expr,
     pub last: Expr,
     pub step: Option<Expr>,
+    /// From a directive before its `do`.
+    pub unroll: Option<Unroll>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Unroll {
+    Never,
+    Fully,
+    By(std::rc::Rc<Expr>),
 }
 
 impl Counter {

@@ -45,7 +45,7 @@ fn old_spellings_mean_what_the_new_ones_do() {
 fn some_flags_change_nothing_and_later_ones_undo_earlier_ones() {
     let lines = [
         "-c -g -gopt -traceback -tp px -tp=haswell -m64 -fPIC -Mlarge_arrays -Mcache_align -Mallocatable=03 -V13.4",
-        "-Minfo=ftn -Minform=warn -Munroll=c:4 -Mvect=simd:256 -Mipa=fast,inline",
+        "-Minfo=ftn -Minform=warn -Munroll=c:4 -Mnounroll -Mvect=simd:256 -Mipa=fast,inline",
         "-Mcuda=loadcache:L1,madconst,charstring,unroll,debug,deepcopy,nordc -gpu=ccnative,lineinfo",
         "-Bstatic -static-nvidia -rpath /opt/lib -R/opt/lib -Wl,--as-needed -Xlinker -export-dynamic -Ktrap=none",
         "-Msave -Mnosave -mp -Mnoopenmp -acc -noacc -Mnofma -Mfma -gpu=fastmath -Kieee",
@@ -86,7 +86,7 @@ fn a_flag_that_does_less_here_gets_one_note() {
     let outcome = compile(&sources, &[], "-Mbounds -Mbounds -Ktrap=inv,divz -o a.out -Mcuda=emu -noswitcherror -Mwhat");
     assert!(outcome.translation.is_some() && outcome.diagnostics.iter().all(|note| note.severity == Severity::Note));
     let named: Vec<_> = outcome.diagnostics.iter().filter_map(|note| note.message.split('`').nth(1)).collect();
-    assert_eq!(named, ["-Mbounds", "-Ktrap", "-o", "-Mcuda=emu", "-Mwhat"]);
+    assert_eq!(named, ["-Ktrap", "-o", "-Mcuda=emu", "-Mwhat"]);
 }
 
 #[test]

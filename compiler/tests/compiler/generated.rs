@@ -30,7 +30,7 @@ fn restricted(declarations: &str, body: &str) -> Vec<String> {
     ))
     .cuda
     .text;
-    let entry = |form: &str| cuda.lines().find(|line| line.contains(&format!("k_{form}("))).unwrap();
+    let entry = |form: &str| cuda.split(&format!("k_{form}(")).nth(1).and_then(|rest| rest.split('{').next()).unwrap();
     assert!(!entry("general").contains("__restrict__"));
     let name = |rest: &str| rest.split([',', ')']).next().unwrap().to_owned();
     entry("tuned").split("__restrict__ ").skip(1).map(name).collect()

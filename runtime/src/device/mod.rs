@@ -2,6 +2,7 @@
 
 pub mod cpu;
 pub mod gpu;
+pub mod shadowed;
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -131,6 +132,7 @@ pub enum Capture {
 }
 
 /// Addresses are taken on trust, as in CUDA: they come from the program's own descriptors.
+#[ambassador::delegatable_trait]
 pub trait Device: Memory + Streams + Graphs + Send + Sync {
     fn info(&self) -> &DeviceInfo;
     /// 0 for one that the device does not know.
@@ -174,6 +176,8 @@ pub trait Memory {
     fn free_bytes(&self) -> Result<usize>;
     /// The storage of the constant global with this index.
     fn constant(&self, global: usize, bytes: usize) -> Result<usize>;
+    /// The same for a symbol of the device code.
+    fn constant_named(&self, symbol: &str, bytes: usize) -> Result<usize>;
     /// The address by which kernels know device memory.
     fn kernel_address(&self, address: usize) -> usize;
     /// The allocation, on any device, that the driver knows an address by.
@@ -189,6 +193,7 @@ pub trait Memory {
     }
 }
 
+#[ambassador::delegatable_trait]
 pub trait Streams {
     /// Whether a number that this device never gave out could be a handle that other code got from CUDA.
     fn may_be_handle(&self, number: usize) -> bool;
@@ -214,6 +219,7 @@ pub trait Streams {
     fn elapsed(&self, start: Event, end: Event) -> Result<f64>;
 }
 
+#[ambassador::delegatable_trait]
 pub trait Graphs {
     fn begin_capture(&self, stream: Stream) -> Result<()>;
     fn capture(&self, stream: Stream) -> Result<Capture>;

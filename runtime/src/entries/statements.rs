@@ -10,6 +10,7 @@ use crate::launch::{Configuration, Sizes};
 use crate::state::runtime;
 
 super::list!(
+    cufo_at,
     cufo_configure,
     cufo_pass,
     cufo_pass_bounds,
@@ -45,6 +46,10 @@ fn sizes(argument: Argument) -> Sizes {
     let (data, bytes) = (argument.data(), argument.bytes());
     let mut given = integers(&bytes, if data.is_integer { data.element_bytes } else { 4 });
     std::array::from_fn(|_| Some(given.next().unwrap_or(1)).filter(|&size| size != STAR))
+}
+
+extern "C" fn cufo_at(site: i32) {
+    crate::timing::set_calling_site(site.try_into().ok());
 }
 
 extern "C" fn cufo_configure(site: i32, kernel: i32, grid: Argument, block: Argument, shared_bytes: i64, stream: i64) {

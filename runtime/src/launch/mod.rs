@@ -236,7 +236,8 @@ impl Runtime {
             let parameters = self.pack_parameters(kernel, passed, &footprints, &loops, scratch);
             let work = Work::launch(site, entry.kernel, entry.general, geometry);
             faults::set_launching_site(site);
-            self.timed(work, lane, || lane.device.launch(entry, geometry, stream, parameters))
+            let timed = || self.timed(work, lane, || lane.device.launch(entry, geometry, stream, parameters));
+            self.checked(Some((entry.kernel, site)), stream, timed)
                 .map_err(|error| self.refusal(error, entry, geometry))?;
             let mut unawaited = Some(stream);
             for (index, result) in results.iter_mut().enumerate().filter(|(_, it)| !it.initial.is_empty()) {

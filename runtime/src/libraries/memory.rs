@@ -30,6 +30,7 @@ pub fn on_device(name: &str, address: usize, bytes: usize) -> Result<usize> {
         }
         warn(name, format!("a library went past the end of an array: {reason}"));
     }
+    runtime().presume(true, place.address, bytes.min(held))?;
     Ok(runtime().device().kernel_address(place.address))
 }
 

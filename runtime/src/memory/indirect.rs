@@ -111,7 +111,11 @@ impl Runtime {
         match &data.initial.lock()[..] {
             _ if bytes == 0 => {}
             // Programs count on static data starting at zero, as it does on the host.
-            [] => device.fill(address, &[0], bytes)?,
+            [] => {
+                device.fill(address, &[0], bytes)?;
+                // With nvfortran only a module's does.
+                self.presume(matches!(data.life, Life::Static(Some(_))), address, bytes)?;
+            }
             all if all.len() >= bytes => {
                 device.copy(Rows::linear((address, true), (all.as_ptr() as usize, false), bytes), None)?;
             }

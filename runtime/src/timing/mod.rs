@@ -8,6 +8,7 @@ mod timeline;
 mod totals;
 mod trace;
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread::ThreadId;
@@ -20,7 +21,7 @@ use self::timeline::Timeline;
 use self::totals::Totals;
 use crate::device::{Capture, Device, Event, Geometry, PER_THREAD_STREAM, Stream};
 use crate::error::{Error, Result};
-use crate::report::{Activity, Caller, Origin, Report, Route, Track};
+use crate::report::{Activity, Call, Caller, Origin, Report, Route, Track};
 use crate::state::Runtime;
 use crate::streams::Lane;
 
@@ -28,6 +29,20 @@ use crate::streams::Lane;
 const MOST_PENDING: usize = 1024;
 /// A wait reads no more times than this for each stream, since the program may be timing the wait itself.
 const MOST_READ_AT_WAIT: usize = 16;
+
+thread_local! {
+    static CALLING_SITE: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
+/// Says which statement is making this thread's library calls.
+pub fn set_calling_site(site: Option<usize>) {
+    CALLING_SITE.set(site);
+}
+
+/// The statement that is making a call, if the program has said, and else the call itself.
+pub fn origin_of(call: Call) -> Origin {
+    CALLING_SITE.get().map_or(Origin::Call(call), Origin::Site)
+}
 
 #[derive(Clone)]
 pub struct Work {

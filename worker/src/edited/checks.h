@@ -1,5 +1,5 @@
 // What the checks that follow an edited file are written with. None of it fails by itself.
-namespace cufo_checks {
+namespace cufo_fit {
 
 template <class A, class B> constexpr bool same = false;
 template <class A> constexpr bool same<A, A> = true;
@@ -17,7 +17,7 @@ template <int At, class First, class... Rest> struct Parameter<At, void(First, R
 template <class Function, int At, class Like>
 constexpr bool takes = same<typename Parameter<At, Function>::type, typename Parameter<0, Like>::type>;
 
-}  // namespace cufo_checks
+}  // namespace cufo_fit
 
 #ifdef __CUDACC_RTC__
 #define CUFO_OFFSET(Record, member) __INTADDR__(&((Record*)0)->member)
@@ -25,4 +25,4 @@ constexpr bool takes = same<typename Parameter<At, Function>::type, typename Par
 #define CUFO_OFFSET(Record, member) __builtin_offsetof(Record, member)
 #endif
 #define CUFO_SAME_MEMBER(A, B, member) \
-  (cufo_checks::same<decltype(A::member), decltype(B::member)> && CUFO_OFFSET(A, member) == CUFO_OFFSET(B, member))
+  (cufo_fit::same<decltype(A::member), decltype(B::member)> && CUFO_OFFSET(A, member) == CUFO_OFFSET(B, member))

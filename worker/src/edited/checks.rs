@@ -83,8 +83,7 @@ impl Checks {
                 None => format!("it has more than {index} parameters"),
             };
             let like = text.map_or("", |text| text);
-            let code =
-                format!("static_assert(cufo_checks::takes<decltype(fortran::{symbol}), {index}, void({like})>);");
+            let code = format!("static_assert(cufo_fit::takes<decltype(fortran::{symbol}), {index}, void({like})>);");
             let message = format!("`{symbol}` no longer fits the kernel `{name}`: {fault}");
             self.add(symbol, code, refusal(message, place.clone(), &hint));
         }
@@ -99,7 +98,7 @@ impl Checks {
         let ty = declaration.text(&["extern", "\"C\"", "__constant__", symbol]);
         let place = files.place(files.edited.variables.get(symbol).and_then(|it| it.0.last()).map(|token| token.line));
         let message = format!("`{symbol}` no longer fits the `constant` variable `{name}`: it must be `{ty}`");
-        let code = format!("static_assert(cufo_checks::same<decltype(fortran::{symbol}), {ty}>);");
+        let code = format!("static_assert(cufo_fit::same<decltype(fortran::{symbol}), {ty}>);");
         self.add(symbol, code, refusal(message, place, STALE));
     }
 

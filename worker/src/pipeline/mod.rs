@@ -126,7 +126,7 @@ impl Worker {
                 folders,
                 record,
                 loaded,
-                wants_sass: options.wanted.cubin,
+                wants_sass: job.spec.disassemble || options.wanted.cubin,
             };
             build.all(&job.spec).await?;
             let grants = Grants {

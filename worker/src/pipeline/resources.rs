@@ -2,7 +2,10 @@
 
 use std::{collections::HashMap, sync::OnceLock};
 
-use cufo_compiler::{Code, Diagnostic, Severity, manifest::Kernel};
+use cufo_compiler::{
+    Code, Diagnostic, Severity,
+    manifest::{Checking, Kernel},
+};
 use cufo_proto::{
     list_targets,
     v1::{self, ArtifactKind, JobResult, KernelForm, KernelResources},
@@ -93,8 +96,10 @@ impl Build<'_> {
                 Diagnostic { message, ..warning.clone() }
             })
             .collect_vec();
+        // The spills of checked code say nothing about the user's.
+        let is_plain = self.translation.manifest.checking == Checking::Nothing;
         self.record.update(|result| {
-            let kernels = result.kernels.iter().zip(&self.translation.manifest.kernels);
+            let kernels = result.kernels.iter().zip(&self.translation.manifest.kernels).filter(|_| is_plain);
             remarks.extend(kernels.filter_map(|(kernel, described)| self.spill_note(&kernel.resources, described)));
         });
         self.record.diagnose(remarks).await;

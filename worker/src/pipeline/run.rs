@@ -13,7 +13,7 @@ use std::{
 use anyhow::Context;
 use command_fds::{CommandFdExt, FdMapping};
 use cufo_compiler::Manifest;
-use cufo_proto::v1::{JobResult, JobSpec, RunOptions, Stream};
+use cufo_proto::v1::{JobResult, JobSpec, RunOptions};
 use cufo_runtime::{
     DeviceSpec, RunSpec, Watch,
     report::{GRACE, STOP_SIGNAL},
@@ -115,10 +115,9 @@ impl Run<'_> {
             streams.ended.cancel();
             (stopped, status)
         };
-        let ((stopped, status), (), (), (), signal) = tokio::join!(
+        let ((stopped, status), (), (), signal) = tokio::join!(
             supervise,
-            streams.forward(stdout, Stream::StandardOutput),
-            streams.forward(stderr, Stream::StandardError),
+            streams.forward(stdout, stderr),
             reports.read(&streams),
             streams.read_signal(signal),
         );

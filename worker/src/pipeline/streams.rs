@@ -1,13 +1,11 @@
 //! Reads the output of a running program, and the signal that ended it.
 
-use std::{
-    sync::atomic::{AtomicU64, Ordering},
-    time::Duration,
-};
+use std::time::Duration;
 
 use cufo_proto::v1::{Output, Stream, event::Kind};
-use tokio::{io::AsyncReadExt, net::unix::pipe::Receiver, task::coop::unconstrained};
-use tokio_util::sync::CancellationToken;
+use futures_util::{StreamExt, TryStreamExt, stream::select};
+use tokio::{io::AsyncReadExt, net::unix::pipe::Receiver};
+use tokio_util::{io::ReaderStream, sync::CancellationToken};
 
 use super::Record;
 
@@ -17,7 +15,6 @@ const LINGER: Duration = Duration::from_secs(1);
 pub struct Streams<'a> {
     record: &'a Record,
     max_bytes: u64,
-    written_bytes: AtomicU64,
     /// Cancelled once the program has written more than it may.
     pub overflowed: CancellationToken,
     /// To be cancelled once the program has ended.
@@ -29,7 +26,6 @@ impl<'a> Streams<'a> {
         Self {
             record,
             max_bytes: max_bytes.unwrap_or(u64::MAX),
-            written_bytes: AtomicU64::new(0),
             overflowed: CancellationToken::new(),
             ended: CancellationToken::new(),
         }
@@ -47,16 +43,20 @@ impl<'a> Streams<'a> {
         }
     }
 
-    /// Sends output on as soon as it is written.
-    pub async fn forward(&self, mut pipe: Receiver, stream: Stream) {
-        let mut buffer = vec![0; 64 << 10];
-        while let Some(Ok(count @ 1..)) = self.unless_abandoned(pipe.read(&mut buffer)).await {
-            let before = self.written_bytes.fetch_add(count as u64, Ordering::Relaxed);
-            let allowed = self.max_bytes.saturating_sub(before).min(count as u64) as usize;
-            let data = buffer[..allowed].to_vec().into();
-            // Yielding before it has its place in the queue would let later output of the other stream pass it.
-            unconstrained(self.record.send(Kind::Output(Output { stream: stream.into(), data }))).await;
-            if allowed < count {
+    /// Sends output on as soon as it is written. Nothing is read until what came before has been sent, from either pipe,
+    /// so a program that waits for a pipe to empty keeps its order.
+    pub async fn forward(&self, stdout: Receiver, stderr: Receiver) {
+        let chunks =
+            |pipe, stream: Stream| ReaderStream::with_capacity(pipe, 64 << 10).map_ok(move |data| (stream, data));
+        let mut both = select(chunks(stdout, Stream::StandardOutput), chunks(stderr, Stream::StandardError));
+        let mut room = self.max_bytes;
+        while let Some(Some(Ok((stream, data)))) = self.unless_abandoned(both.next()).await {
+            let allowed = room.min(data.len() as u64);
+            room -= allowed;
+            self.record
+                .send(Kind::Output(Output { stream: stream.into(), data: data.slice(..allowed as usize) }))
+                .await;
+            if allowed < data.len() as u64 {
                 return self.overflowed.cancel();
             }
         }

@@ -6,7 +6,7 @@ namespace cufo {
 struct Bounds { int64 lower, upper; };
 struct Axis { int64 extent, stride; };
 // The upper bound of an assumed-size array, which nothing reads.
-constexpr int64 any = 0;
+constexpr int64 assumed = 0;
 
 // Contiguous data with explicit bounds.
 template <class Index, class T, int Rank> CUFO_INLINE Array<T, Rank, Index> shape(T* data, const Bounds (&bounds)[Rank]) {

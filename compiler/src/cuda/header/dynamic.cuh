@@ -228,7 +228,7 @@ template <class T, int Rank, class Index> struct Packed {
     for (int64 at = 0; at < length_of(given); at++) copy[at] = element(at);
   }
   CUFO_INLINE ~Packed() {
-    for (int64 at = 0; copy && written && at < length_of(original); at++) element(at) = copy[at];
+    for (int64 at = 0; copy && written && at < length_of(original); at++) stored(element(at)) = copy[at];
     if (copy) ::free(copy);
   }
   CUFO_INLINE Plain& element(int64 at) const {

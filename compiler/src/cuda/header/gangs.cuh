@@ -28,27 +28,31 @@ CUFO_INLINE Loop over(int64 first, int64 last) { return {first, 1, last < first 
 CUFO_INLINE Loop over(int64 first, int64 last, int64 step) { return {first, step, trips(first, last, step)}; }
 
 // One member's share of a nest of loops. Neighbouring members get neighbouring trips of the first loop.
-template <class Team, int Depth> struct Share {
+template <class Team, int Depth = 1> struct Share {
   Loop loops[Depth];
   int64 trip, trips;
 
   template <class... Loops> CUFO_INLINE Share(Loops... all) : loops{all...}, trip(Team::own()), trips((... * all.trips)) {}
 
-  template <class... Ts> CUFO_INLINE bool gives(Ts&... variables) const {
-    if (trip >= trips) return false;
-    int64 rest = trip;
-    int depth = 0;
-    (take(variables, rest, depth++), ...);
-    return true;
-  }
-  CUFO_INLINE void advance() { trip += Team::all(); }
+  CUFO_INLINE Share begin() const { return *this; }
+  CUFO_INLINE Done end() const { return {}; }
+  CUFO_INLINE bool operator!=(Done) const { return trip < trips; }
+  CUFO_INLINE void operator++() { trip += Team::all(); }
 
- private:
-  template <class T> CUFO_INLINE void take(T& variable, int64& rest, int depth) const {
-    const Loop& loop = loops[depth];
-    const int64 next = depth + 1 == Depth ? 0 : trips >> 32 ? rest / loop.trips : unsigned(rest) / unsigned(loop.trips);
-    variable = T(loop.first + (rest - next * loop.trips) * loop.step);
-    rest = next;
+  // The variable of one loop, or those of all by their depths.
+  struct Trip { int64 of[Depth]; };
+  CUFO_INLINE auto operator*() const {
+    Trip values;
+    int64 rest = trip;
+#pragma unroll
+    for (int depth = 0; depth < Depth; depth++) {
+      const Loop& loop = loops[depth];
+      const int64 next = depth + 1 == Depth ? 0 : trips >> 32 ? rest / loop.trips : unsigned(rest) / unsigned(loop.trips);
+      values.of[depth] = loop.first + (rest - next * loop.trips) * loop.step;
+      rest = next;
+    }
+    if constexpr (Depth == 1) return values.of[0];
+    else return values;
   }
 };
 
@@ -94,12 +98,12 @@ template <class T, int Rank, class Index> CUFO_INLINE T& element_at(const Array<
 }
 
 template <class To, class T> CUFO_INLINE void fill_with(const To& copy, T value) {
-  for (int64 at = 0; at < length_of(copy); at++) copy.first()[at] = value;
+  for (int64 at = 0; at < length_of(copy); at++) stored(copy.first()[at]) = value;
 }
 
 template <class To, class From> CUFO_INLINE void fill_from(const To& copy, const From& original, bool is_shared) {
   for (int64 at = is_shared ? threadIdx.x : 0; at < length_of(copy); at += is_shared ? blockDim.x : 1)
-    copy.first()[at] = element_at(original, at);
+    stored(copy.first()[at]) = element_at(original, at);
 }
 
 // Folds every thread's copy into an array, in a fixed order. A count of the finished blocks lies before the copies.

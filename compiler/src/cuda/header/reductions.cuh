@@ -26,6 +26,34 @@ CUFO_OPERATION(Or, T(false), T(a || b))
 CUFO_OPERATION(Eqv, T(true), T(!a == !b))
 CUFO_OPERATION(Neqv, T(false), T(!a != !b))
 
+// The intrinsics that fold an array: `element` gives the one at the subscripts, which go in array element order.
+template <class Operation, class Index, int Dim, class T, int Rank, class Element, class... Outer>
+CUFO_INLINE void fold(T& total, const Bounds (&bounds)[Rank], Element element, Outer... outer) {
+  if constexpr (Dim == 0) total = Operation::apply(total, T(element(outer...)));
+  else for (Index at = Index(bounds[Dim - 1].lower); at <= Index(bounds[Dim - 1].upper); at++)
+    fold<Operation, Index, Dim - 1>(total, bounds, element, at, outer...);
+}
+
+template <class T> CUFO_INLINE T huge() {
+  if constexpr (is_real<T>) return T(sizeof(T) == 4 ? 3.4028234663852886e38 : 1.7976931348623157e308);
+  else return highest<T>();
+}
+
+#define CUFO_FOLD(name, Operation, start)                                    \
+  template <class T, class Index, int Rank, class Element>                   \
+  CUFO_INLINE T name(const Bounds (&bounds)[Rank], Element element) {        \
+    T total = start;                                                         \
+    fold<Operation, Index, Rank>(total, bounds, element);                    \
+    return total;                                                            \
+  }
+
+CUFO_FOLD(sum, Sum, Sum::identity<T>())
+CUFO_FOLD(product, Product, Product::identity<T>())
+CUFO_FOLD(maxval, Max, T(-huge<T>() - !is_real<T>))
+CUFO_FOLD(minval, Min, huge<T>())
+CUFO_FOLD(any, Or, T(false))
+CUFO_FOLD(all, And, T(true))
+
 // Scratch space for one reduction, and the value that the variable had before the loop.
 // If the result goes straight into the variable, that has the value instead.
 template <class T> struct Reduction {

@@ -4,6 +4,11 @@
 
 #define CUFO_INLINE __device__ __forceinline__
 
+// NVRTC has this built in.
+#if defined(__CUDACC__) && !defined(__CUDACC_RTC__)
+extern "C" __host__ __device__ int printf(const char*, ...);
+#endif
+
 extern __shared__ __align__(16) unsigned char cufo_dynamic_shared[];
 
 namespace cufo {

@@ -2,7 +2,7 @@
 
 use super::region::private_variable;
 use crate::ir::{
-    self, Bound, Hints, Order, Reduction, Source, StmtKind, Storage, Supply, VarId, Variable, reduction_of,
+    self, Bound, Hints, Order, Reduction, Source, StmtKind, Storage, Supply, Unroll, VarId, Variable, reduction_of,
 };
 use crate::lower::Lowerer;
 use crate::problem::{Problem, Result};
@@ -40,7 +40,16 @@ impl<'a> Lowerer<'_, 'a> {
         let directive = &construct.directive;
         match directive.kind {
             // CUDA Fortran has placed its threads itself.
-            Kind::Loop if self.acc.is_none() => self.inline(&construct.body),
+            Kind::Loop if self.acc.is_none() => {
+                self.inline(&construct.body)?;
+                let (count, mut lowered) = (self.count(directive, Key::Unroll)?, self.output.iter_mut().rev());
+                let outermost =
+                    lowered.find(|stmt| !matches!(stmt.kind, StmtKind::Label(_))).map(|stmt| &mut stmt.kind);
+                if let (Some(StmtKind::Do { hints, .. }), Some(count)) = (outermost, count) {
+                    hints.get_or_insert_default().unroll = Some(Unroll::By(count));
+                }
+                Ok(())
+            }
             Kind::Loop => self.directed_loop(directive, &construct.body),
             Kind::Atomic => self.atomic_construct(directive, &construct.body),
             Kind::Cache => directive.args(Key::Cache).try_for_each(|arg| self.cache(arg)),
@@ -92,7 +101,8 @@ impl<'a> Lowerer<'_, 'a> {
             _ => Order::Free,
         };
         let size = |key| directive.args(key).next().map(|size| size.span);
-        let (own, unroll) = (first..self.procedure.variables.len(), self.count(directive, Key::Unroll)?);
+        let (own, unroll) =
+            (first..self.procedure.variables.len(), self.count(directive, Key::Unroll)?.map(Unroll::By));
         let reductions: Vec<_> =
             reductions.into_iter().filter(|it| it.2 || is_plain).map(|(id, operation, _)| (id, operation)).collect();
         let found = each_hints(&mut lowered[at], depth, &mut |left, hints, body| {
@@ -112,7 +122,7 @@ impl<'a> Lowerer<'_, 'a> {
                 vector: directive.has(Key::Vector),
                 width: tile.or(size(Key::Vector).or(size(Key::Worker)).filter(|_| depth == 1)),
                 gangs: size(Key::Gang),
-                unroll: unroll.filter(|_| left == 1),
+                unroll: unroll.filter(|_| left == 1).or(hints.unroll),
                 reductions: [&hints.reductions[..], &reductions].concat(),
                 private: [&hints.private[..], &private].concat(),
                 own: own.clone(),

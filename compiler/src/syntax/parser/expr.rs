@@ -201,7 +201,7 @@ impl Parser<'_> {
         self.expect(separator)?;
         let last = self.expr()?;
         let step = self.eat(separator).then(|| self.expr()).transpose()?;
-        Ok(Counter { variable, first, last, step })
+        Ok(Counter { variable, first, last, step, unroll: None })
     }
 
     fn constructor(&mut self, closing: &[&str]) -> Result<ExprKind> {

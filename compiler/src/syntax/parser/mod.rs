@@ -7,6 +7,9 @@ mod directive;
 mod expr;
 mod heading;
 mod pgi;
+mod unroll;
+
+use std::rc::Rc;
 
 use smol_str::StrExt;
 
@@ -50,12 +53,21 @@ pub struct Parser<'t> {
     /// How deeply the expression being parsed is nested, and how many operations it chains.
     depth: usize,
     operations: usize,
+    unrolls: unroll::Pending,
     pub warnings: Vec<Problem>,
 }
 
 impl<'t> Parser<'t> {
     pub fn new(cooked: &'t Cooked) -> Self {
-        Self { cooked, tokens: Vec::new(), at: 0, depth: 0, operations: 0, warnings: Vec::new() }
+        Self {
+            cooked,
+            tokens: Vec::new(),
+            at: 0,
+            depth: 0,
+            operations: 0,
+            unrolls: Default::default(),
+            warnings: Vec::new(),
+        }
     }
 
     /// `None` is a directive that makes no difference.
@@ -78,15 +90,21 @@ impl<'t> Parser<'t> {
         self.tokens.clear();
         (self.at, self.depth, self.operations) = (0, 0, 0);
         let lexed = tokenize(body, span.lo, &mut self.tokens);
-        let kind = match line.kind {
+        let mut kind = match line.kind {
             LineKind::Compiler if lexed.is_ok() && self.eat("ignore_tkr") => self.ignore_tkr()?,
-            LineKind::Compiler => return Ok(None),
+            LineKind::Compiler => {
+                if lexed.is_ok() {
+                    self.unroll_directive(span);
+                }
+                return Ok(None);
+            }
             LineKind::Cuf => lexed.and_then(|()| self.cuf_directive())?,
             LineKind::Acc => lexed.and_then(|()| self.acc_directive())?,
             LineKind::Omp => lexed.and_then(|()| self.omp_directive())?,
             LineKind::Statement => lexed.and_then(|()| self.statement())?,
         };
         self.expect_end()?;
+        self.apply_unroll(&mut kind);
         Ok(Some(Item { site, kind }))
     }
 

@@ -32,6 +32,21 @@ pub extern "C" fn backing(address: usize) -> usize {
         .map_or(address, |(_, size)| address + size)
 }
 
+/// Makes an arena's data zero, and gives its whole pages back instead of touching them. Returns whether it did.
+pub fn clear(address: usize, bytes: usize) -> bool {
+    let start = backing(address);
+    let (first_page, last_page) = (start.next_multiple_of(PAGE), (start + bytes) / PAGE * PAGE);
+    if start == address || first_page >= last_page || backing(address + bytes - 1) != start + bytes - 1 {
+        return false;
+    }
+    // SAFETY: the bytes are in a private mapping of ours, whose pages are zero once they have been given back.
+    unsafe {
+        std::ptr::write_bytes(start as *mut u8, 0, first_page - start);
+        std::ptr::write_bytes(last_page as *mut u8, 0, start + bytes - last_page);
+        libc::madvise(first_page as _, last_page - first_page, libc::MADV_DONTNEED) == 0
+    }
+}
+
 impl Arena {
     pub fn new(bytes: usize) -> io::Result<Self> {
         let size = bytes.next_multiple_of(PAGE);
@@ -65,5 +80,20 @@ impl Arena {
 
     pub fn free_bytes(&self) -> usize {
         self.ranges.lock().total_available()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clearing_reaches_exactly_its_bytes() {
+        let (mut arena, bytes) = (Arena::new(8 * PAGE).unwrap(), 3 * PAGE);
+        let address = arena.allocate(8 * PAGE).unwrap();
+        arena.mapping[8 * PAGE..].fill(1);
+        assert!(clear(address + 5, bytes) && !clear(address + 6 * PAGE, bytes));
+        let data = arena.mapping[8 * PAGE..].iter().enumerate();
+        assert!(data.filter(|&(_, &byte)| byte == 0).map(|(at, _)| at).eq(5..5 + bytes));
     }
 }

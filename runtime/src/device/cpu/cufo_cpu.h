@@ -19,7 +19,7 @@ namespace cufo_cpu {
 
 // These three mirror the structs in threads.rs.
 struct Meeting {
-  enum Kind : unsigned { Barrier, Masked, Together, Pause } kind;
+  enum Kind : unsigned { Barrier, Masked, Together, Pause, Stop } kind;
   unsigned detail;
   unsigned long long value, values[32];
 
@@ -46,6 +46,9 @@ struct Thread {
   // Each value is its address and its size. Returns a CUDA error.
   int (*launch)(Entry, const Triple* sizes, long long bytes, long long stream, const unsigned long (*values)[2], int count);
   mutable int error;
+  unsigned shared_bytes;
+  // Tells of an access to shared memory or of a meeting. Returns a fault, and leaves the other side of it in `other`.
+  int (*observe)(const Thread*, int access, int site, unsigned long address, int bytes, long long (*other)[4]);
 };
 
 inline thread_local const Thread* current;
@@ -60,6 +63,26 @@ inline Meeting::Meeting(Kind kind, unsigned detail, unsigned long long value) : 
 inline void give_way() {
   if (current->yielder) Meeting(Meeting::Pause, 0, 0);
 }
+// Ends the launch, whose threads are fibers if its code is checked.
+inline void stop() { Meeting(Meeting::Stop, 0, 0); }
+
+// The part of this core's own storage in which checked kernels have declared shared data.
+inline thread_local unsigned long shared_start = -1, shared_end;
+inline void declare_shared(unsigned long address, unsigned long bytes) {
+  if (address < shared_start) shared_start = address;
+  if (address + bytes > shared_end) shared_end = address + bytes;
+}
+inline bool is_pooled(unsigned long address) { return address - (unsigned long)cufo_dynamic_shared < sizeof cufo_dynamic_shared; }
+inline bool is_shared(unsigned long address) { return is_pooled(address) || (address >= shared_start && address < shared_end); }
+
+inline thread_local long long other[4];
+inline int observe(int access, int site, unsigned long address, int bytes) {
+  return current->observe(current, access, site, address, bytes, &other);
+}
+inline void name_other(long long& site, long long (&thread)[3]) {
+  site = other[0], thread[0] = other[1], thread[1] = other[2], thread[2] = other[3];
+}
+
 // Programs count on the lanes of a warp going through their volatile accesses in step.
 template <class T> void before_access(T*) {}
 template <class T> void before_access(volatile T*) { give_way(); }
@@ -133,7 +156,7 @@ inline int cudaStreamDestroy(cudaStream_t) { return 0; }
 extern "C" int sched_yield() noexcept;
 
 namespace cufo::machine {
-inline void pause() { sched_yield(); }
+inline void pause() { sched_yield(), cufo_cpu::give_way(); }
 inline unsigned* grid_counter() { return &cufo_cpu::current->team->grid_counter; }
 inline int cluster_rank() { return cufo_cpu::current->cluster_rank; }
 inline int cluster_size() { return cufo_cpu::current->cluster_size; }

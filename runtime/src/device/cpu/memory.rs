@@ -3,10 +3,13 @@
 use cufo_compiler::manifest::Storage;
 
 use super::Cpu;
-use super::arena::backing;
+use super::arena::{backing, clear};
 use super::queues::NodeKind;
 use crate::device::{Area, Foreign, Hint, Memory, Rows, Side, Stream};
 use crate::error::{Error, Result};
+
+/// From this size on, zeros are left to the system: much of a large array, or of its shadow, may never be used.
+const LEAST_CLEARED: usize = 4 << 20;
 
 fn pointer(side: Side) -> *mut u8 {
     (if side.on_device { backing(side.address) } else { side.address }) as _
@@ -57,8 +60,12 @@ impl Memory for Cpu {
         let Storage::Constant(symbol) = &self.code.manifest.globals[global].storage else {
             return Err(Error::INVALID_VALUE);
         };
+        self.constant_named(symbol, bytes)
+    }
+
+    fn constant_named(&self, symbol: &str, bytes: usize) -> Result<usize> {
         // SAFETY: only the symbol's address is taken.
-        let symbol = unsafe { self.code.library.get::<*mut u8>(symbol.as_str()) }.map_err(|_| Error::INVALID_IMAGE)?;
+        let symbol = unsafe { self.code.library.get::<*mut u8>(symbol) }.map_err(|_| Error::INVALID_IMAGE)?;
         let address = self.allocate(bytes)?;
         self.constants.lock().push((self.kernel_address(address), *symbol as usize, bytes));
         Ok(address)
@@ -85,8 +92,9 @@ impl Memory for Cpu {
 
     fn fill_area(&self, Area { address, pitch, width, height }: Area, element: &[u8], stream: Stream) -> Result<()> {
         let seed = element.repeat((width / element.len().max(1)).min(4096));
+        let may_clear = width >= LEAST_CLEARED && element.iter().all(|&byte| byte == 0);
         self.submit(stream, NodeKind::Fill, move || {
-            for row in 0..height {
+            for row in (0..height).filter(|row| !(may_clear && clear(address + row * pitch, width))) {
                 // SAFETY: as in `copy`.
                 let target =
                     unsafe { std::slice::from_raw_parts_mut((backing(address) + row * pitch) as *mut u8, width) };

@@ -2,6 +2,7 @@
 #![allow(unsafe_code, reason = "calls the emulated kernels, which call back")]
 
 mod block;
+mod races;
 
 use std::ffi::c_void;
 use std::ops::Range;
@@ -43,6 +44,8 @@ pub struct Thread {
     cluster_size: u32,
     launch: extern "C" fn(Kernel, &[[u32; 3]; 2], i64, i64, *const [usize; 2], i32) -> i32,
     error: i32,
+    shared_bytes: u32,
+    observe: extern "C" fn(&Thread, i32, i32, usize, i32, &mut [i64; 4]) -> i32,
 }
 
 /// What blocks that wait for each other share. Only `cufo_cpu.h` looks inside.
@@ -129,6 +132,8 @@ impl Grid {
             cluster_size: size as u32,
             launch,
             error: 0,
+            shared_bytes: geometry.shared_bytes,
+            observe: races::observe,
         };
         let [x, y, z] = geometry.block;
         let all =

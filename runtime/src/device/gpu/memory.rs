@@ -111,12 +111,15 @@ impl Memory for Gpu {
         query!(cuMemGetInfo_v2(&mut 0))
     }
 
-    fn constant(&self, global: usize, _bytes: usize) -> Result<usize> {
+    fn constant(&self, global: usize, bytes: usize) -> Result<usize> {
         let Storage::Constant(symbol) = &self.manifest.globals[global].storage else {
             return Err(Error::INVALID_VALUE);
         };
-        let (module, symbol) =
-            (self.loaded()?.module, CString::new(symbol.as_str()).map_err(|_| Error::INVALID_VALUE)?);
+        self.constant_named(symbol, bytes)
+    }
+
+    fn constant_named(&self, symbol: &str, _bytes: usize) -> Result<usize> {
+        let (module, symbol) = (self.loaded()?.module, CString::new(symbol).map_err(|_| Error::INVALID_VALUE)?);
         query!(cuModuleGetGlobal_v2(&mut 0, module as _, symbol.as_ptr())).map(|address| address as usize)
     }
 

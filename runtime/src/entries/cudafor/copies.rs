@@ -7,9 +7,10 @@ use super::{Start, api, bytes_of};
 use crate::data::{Argument, Data};
 use crate::device::{Area, Rows, Side};
 use crate::error::{Error, Result, require};
-use crate::report::{Call, Origin};
+use crate::report::Call;
 use crate::state::{Runtime, runtime};
 use crate::streams::Lane;
+use crate::timing::origin_of;
 
 super::entries! {
     both: [cudaMemcpy3D, cudaMemcpy3DAsync, cudaMemset3D],
@@ -80,8 +81,7 @@ impl Runtime {
     ) -> Result<()> {
         let (lane, call) =
             (self.lane(stream.unwrap_or(0))?, if stream.is_some() { Call::MemcpyAsync } else { Call::Memcpy });
-        let copied =
-            if bytes == 0 { copy() } else { self.timed_copy(Origin::Call(call), lane, addresses, bytes, copy) };
+        let copied = if bytes == 0 { copy() } else { self.timed_copy(origin_of(call), lane, addresses, bytes, copy) };
         if stream.is_none() { self.waited(lane.index, copied) } else { copied }
     }
 

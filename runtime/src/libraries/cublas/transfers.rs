@@ -4,8 +4,9 @@ use crate::device::{Rows, Side};
 use crate::libraries::failure::{Failure, Result};
 use crate::libraries::functions;
 use crate::libraries::memory::{give, on_device};
-use crate::report::{Call, Origin};
+use crate::report::Call;
 use crate::state::runtime;
+use crate::timing::origin_of;
 
 /// An argument's name and address, and the elements from one column's start to the next one's.
 type Matrix = (&'static str, usize, i32);
@@ -31,7 +32,7 @@ fn copy([rows, columns, size]: [i32; 3], matrices: [Matrix; 2], device: usize, s
         Ok(Side { address: place.map_or(address, |place| place.address), pitch, on_device: place.is_some() })
     };
     let rows = Rows { from: side(0)?, to: side(1)?, width, height };
-    let (lane, origin) = (runtime().lane(stream.unwrap_or(0))?, Origin::Call(Call::Cublas));
+    let (lane, origin) = (runtime().lane(stream.unwrap_or(0))?, origin_of(Call::Cublas));
     let copy = || lane.device.copy(rows, stream.map(|_| lane.stream));
     let copied = runtime().timed_copy(origin, lane, [matrices[1].1, matrices[0].1], width * height, copy);
     Ok(if stream.is_none() { runtime().waited(lane.index, copied) } else { copied }?)

@@ -1,11 +1,12 @@
 //! Runs one block, whose threads take turns as fibers.
 
 use std::cell::RefCell;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult};
 
-use super::Thread;
+use super::{Thread, races};
 use crate::error::{Error, Result};
 
 const WARP: usize = 32;
@@ -13,6 +14,9 @@ const WARP: usize = 32;
 const STACK_BYTES: usize = 640 << 10;
 /// Threads wait for each other in a way that can never end. On a GPU that would hang.
 const DEADLOCK: Error = Error(719);
+
+/// Whether a check has failed, which ends every block, also one that waits for another.
+static IS_STOPPED: AtomicBool = AtomicBool::new(false);
 
 /// Why a thread waits, and what it learns. `cufo_cpu.h` has the same layout.
 #[repr(C)]
@@ -28,6 +32,7 @@ const BARRIER: u32 = 0;
 const MASKED: u32 = 1;
 const TOGETHER: u32 = 2;
 const PAUSE: u32 = 3;
+const STOP: u32 = 4;
 /// How often the lanes of a warp give way to each other before the next warp has its turn.
 const PAUSES_IN_TURN: usize = 32;
 
@@ -73,12 +78,17 @@ impl Block {
                 state: State::Ready,
             })
         };
+        races::begin_phase(true);
         threads.map(fiber).collect::<Result<_>>().map(Self)
     }
 
     pub fn finish(mut self) -> Result<()> {
         loop {
-            self.0.chunks_mut(WARP).for_each(run_warp);
+            self.0.chunks_mut(WARP).enumerate().for_each(|(index, warp)| run_warp(index, warp));
+            if IS_STOPPED.load(Ordering::Relaxed) {
+                std::mem::forget(self);
+                return Err(DEADLOCK);
+            }
             let live = self.0.iter().filter(|fiber| !matches!(fiber.state, State::Done)).count();
             if live == 0 {
                 STACKS.with_borrow_mut(|stacks| {
@@ -97,6 +107,7 @@ impl Block {
                 std::mem::forget(self);
                 return Err(DEADLOCK);
             }
+            races::begin_phase(false);
             for fiber in &mut self.0 {
                 if let Some(meeting) = fiber.meeting(BARRIER) {
                     meeting.detail = count;
@@ -113,18 +124,24 @@ fn lanes(warp: &mut [Fiber], mut test: impl FnMut(&mut Fiber) -> bool) -> u32 {
 }
 
 /// Runs a warp until each lane has returned or waits for more than the warp, or until its turn is over.
-fn run_warp(warp: &mut [Fiber]) {
+fn run_warp(index: usize, warp: &mut [Fiber]) {
     let mut pauses = 0;
-    while pauses < PAUSES_IN_TURN {
+    while pauses < PAUSES_IN_TURN && !IS_STOPPED.load(Ordering::Relaxed) {
         for fiber in warp.iter_mut().filter(|fiber| matches!(fiber.state, State::Ready)) {
             fiber.state = match fiber.coroutine.resume(()) {
                 CoroutineResult::Yield(meeting) => State::Waiting(meeting),
                 CoroutineResult::Return(()) => State::Done,
             };
+            if fiber.meeting(STOP).is_some() {
+                return IS_STOPPED.store(true, Ordering::Relaxed);
+            }
         }
         let paused = lanes(warp, |fiber| fiber.meeting(PAUSE).is_some());
         pauses += usize::from(paused != 0);
         let Some((kind, group)) = next_group(warp, paused) else { return };
+        if kind != PAUSE {
+            races::lanes_met(index, group);
+        }
         let mut values = [0; WARP];
         let members = || (0..WARP).filter(|lane| group >> lane & 1 == 1);
         members().for_each(|lane| values[lane] = warp[lane].meeting(kind).map_or(0, |meeting| meeting.value));
