@@ -37,6 +37,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use builtin::Library;
 pub use builtin::cudafor;
+pub use cuda::{BUILT_FOR, FINGERPRINT};
 pub use diagnostic::{Code, Diagnostic, Location, Severity};
 pub use manifest::Manifest;
 pub use options::{FlagError, Form, Options, Wanted};

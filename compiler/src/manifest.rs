@@ -65,6 +65,16 @@ pub struct Kernel {
     pub cluster: Option<[u32; 3]>,
     /// The most threads of a block, where `launch_bounds` gives them.
     pub most_threads: Option<u32>,
+    /// Of the tuned and the general form, once a GPU's compiler has built them.
+    pub built: [Option<Built>; 2],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Built {
+    pub registers: u32,
+    pub launch_bound: Option<u32>,
+    /// Of a block, by both.
+    pub most_threads: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

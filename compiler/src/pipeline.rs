@@ -292,6 +292,7 @@ fn describe(module: &ir::Module, emitted: &cuda::Emitted, cooked: &Cooked, check
             cooperative: procedure.cooperative,
             cluster: procedure.cluster,
             most_threads: procedure.launch_bounds.first().and_then(|&bound| bound.try_into().ok()),
+            built: [None; 2],
         })
     });
     let globals =

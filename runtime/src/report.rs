@@ -87,6 +87,8 @@ pub struct Total {
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub shared_bytes: u32,
+    /// Whether another launch had others.
+    pub shapes_vary: bool,
     pub times: Times,
 }
 

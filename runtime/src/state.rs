@@ -56,8 +56,8 @@ pub struct Runtime {
     /// Pairs of a device and another whose memory it may use.
     peers: Mutex<BTreeSet<(usize, usize)>>,
     pub reports: Mutex<File>,
-    /// By site: why a launch failed, until the program asks for the error.
-    refused_launches: Mutex<BTreeMap<usize, String>>,
+    /// By site: why the first launch failed, and how many did, until the program asks for the error.
+    refused_launches: Mutex<BTreeMap<usize, (String, u64)>>,
     /// Whether the program has been given the error of a kernel that faulted.
     fault_seen: AtomicBool,
     failed: AtomicBool,
@@ -202,7 +202,7 @@ impl Runtime {
     pub fn refuse_launch(&self, site: usize, error: Error, reason: String) {
         LAST_ERROR.set(Some(error));
         if !error.is_kernel_fault() {
-            self.refused_launches.lock().entry(site).or_insert(reason);
+            self.refused_launches.lock().entry(site).or_insert((reason, 0)).1 += 1;
         }
     }
 
@@ -227,8 +227,13 @@ impl Runtime {
     }
 
     pub fn warn_of_refusals(&self) {
-        for (site, reason) in std::mem::take(&mut *self.refused_launches.lock()) {
-            let warning = self.diagnostic(Severity::Warning, site, format!("this launch did not run: {reason}"));
+        for (site, (reason, count)) in std::mem::take(&mut *self.refused_launches.lock()) {
+            let what = if count == 1 {
+                "this launch did not run".into()
+            } else {
+                format!("{count} launches here did not run; for the first")
+            };
+            let warning = self.diagnostic(Severity::Warning, site, format!("{what}: {reason}"));
             self.report(&Report::Diagnostic(
                 warning.with_hint("`cudaGetLastError()` after a launch tells whether it started"),
             ));

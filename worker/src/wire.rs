@@ -74,7 +74,9 @@ pub fn activity(activity: Activity, manifest: &Manifest) -> Option<v1::Activity>
 
 pub fn timings(totals: &[&Total], manifest: &Manifest) -> v1::Timings {
     let mut timings = v1::Timings::default();
-    for &&Total { caller, activity: done, count, bytes, general, grid, block, shared_bytes, ref times } in totals {
+    for &&Total { caller, activity: done, count, bytes, general, grid, block, shared_bytes, shapes_vary, ref times } in
+        totals
+    {
         let Some(v1::Activity { kernel, direction, procedure, location }) = activity(done, manifest) else { continue };
         let sizes = |sizes: [u32; 3]| if let Activity::Kernel { .. } = done { sizes.into() } else { Vec::new() };
         match done {
@@ -93,6 +95,7 @@ pub fn timings(totals: &[&Total], manifest: &Manifest) -> v1::Timings {
                 thread: caller.thread,
                 device: caller.device,
                 shared_bytes,
+                shapes_vary,
                 occupancy: None,
             }),
             Activity::Transfer(..) => timings.transfer_sites.push(v1::TransferSite {

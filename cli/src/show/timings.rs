@@ -100,7 +100,7 @@ fn launch_row(site: &LaunchSite) -> [String; 11] {
         site.kernel.clone(),
         place(&site.location),
         format!("{}{}", site.launches, notes.iter().flatten().join("")),
-        site.grid.iter().join("x"),
+        site.grid.iter().join("x") + if site.shapes_vary { " (shapes vary)" } else { "" },
         site.block.iter().join("x"),
         time(site.total_seconds),
         time(site.total_seconds / site.timed_launches as f64),

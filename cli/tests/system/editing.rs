@@ -86,6 +86,9 @@ fn an_edit_to_the_kept_file_changes_the_output() {
         let ran = user.write("out/saxpy.cu", &edited).cufo("run saxpy.cuf --use-cuda out/saxpy.cu --keep out").exits(0);
         assert!(ran.stdout.starts_with("y(n) =  300001.0\n"), "{}", ran.stdout);
         assert_eq!(user.read("out/saxpy.cu"), edited);
+        // Too large to go inside the request.
+        user.write("large.cu", edited.clone() + &"// padding\n".repeat(120_000));
+        assert!(user.cufo("run saxpy.cuf --use-cuda large.cu").exits(0).stdout.starts_with("y(n) =  300001.0\n"));
         let ptx = user.read("out/saxpy.sm_90.ptx");
         let place = Regex::new(&format!(r"\.loc\s+\d+ {} ", line_of(&edited, "3 * x(i)"))).unwrap();
         assert!(ptx.contains("0f40400000") && ptx.contains("\"saxpy.cu\"") && place.is_match(&ptx), "{ptx}");
@@ -154,6 +157,25 @@ fn what_no_longer_fits_the_fortran_is_refused_by_name() {
 }
 
 #[test]
+fn a_file_that_was_kept_from_other_fortran_is_not_taken_silently() {
+    let source = "program p\ninteger, device :: a(4, 4)\n!$cuf kernel do(2)\ndo j = 1, size(a, 2)\n\
+        do i = 1, size(a, 1)\na(i, j) = 1\nend do\nend do\nprint '(i0)', sum(a)\nend";
+    let user = User::alone();
+    user.write("p.cuf", source).cufo("build p.cuf -gpu=keepgpu").exits(0);
+    let run = |source: String| user.write("p.cuf", source).cufo("run p.cuf --use-cuda p.gpu");
+    assert_eq!(run(source.replace("end do\nprint", "end do ! new\nk = 1\nprint")).exits(0).prints("16\n").stderr, "");
+    run(source.replace("j) = 1", "j) = 2")).exits(0).prints("16\n").says("have changed since this was kept");
+    is_refused(run(source.replace("4, 4", "8, 8")), "`p_3_tuned` no longer fits the Fortran, which passes a(1:8,1:8)");
+}
+
+#[test]
+fn the_example_edits_a_constant_that_also_sizes_an_array() {
+    let user = User::alone();
+    let mut script = user.program(crate::support::repository().join("examples/edit-cuda"));
+    Process::start(script.env("CUFO", env!("CARGO_BIN_EXE_cufo"))).finish().exits(0).prints("sum = 80\nsum = 160\n");
+}
+
+#[test]
 fn messages_name_the_files_own_lines() {
     let (user, kept) = keeper(User::alone());
     let wrong = rewritten(&kept, "mix", PARAMETERS, "y[0] = absent;");
@@ -162,6 +184,9 @@ fn messages_name_the_files_own_lines() {
     is_refused(run_bare(&user, &wrong), &format!("m.cu:{line}")).says("y[0] = absent;");
     let idle = rewritten(&kept, "mix", PARAMETERS, "int idle;");
     run(&user, idle).exits(0).says("warning").says(&format!("my edits/m.cu:{line}"));
+
+    let failing = format!("#include <cassert>\n{}", rewritten(&kept, "mix", PARAMETERS, "assert(n < 0);"));
+    run(&user, &failing).exits(1).says(&format!("m.cu:{}: Assertion `n < 0` failed", line_of(&failing, "n < 0")));
 
     let open = is_refused(run(&user, kept.clone() + "namespace open {"), "my edits/m.cu");
     assert!(!open.stderr.contains("cufo_checks") && !open.stderr.contains("lacks"), "{}", open.stderr);

@@ -96,6 +96,23 @@ fn a_refused_launch_names_its_limit_and_is_not_counted_even_if_the_program_crash
 }
 
 #[test]
+fn a_block_whose_registers_would_not_fit_on_a_gpu_is_refused_each_time() {
+    let source = example("registers.cuf").replace(
+        "call hungry<<<blocks, threads>>>(rings, steps)",
+        "do i = 1, 3; call hungry<<<1, 512>>>(rings, 1); end do",
+    );
+    let user = User::alone();
+    user.write(
+        "a.cuf",
+        source
+            .replace("blocks = 528", "blocks = 1")
+            .replace("  real(8) :: ring(cells)\n", "  real(8) :: ring(cells)\n  integer :: i\n"),
+    );
+    let ran = user.cufo("run a.cuf").exits(0).says("its block has 512 threads, but with");
+    ran.says("there is room for 384").says("3 launches here did not run");
+}
+
+#[test]
 fn a_program_that_asks_for_the_error_is_not_warned() {
     let user = User::alone();
     run(&user, "call store<<<1, 129>>>(a_d, 1_8)\nprint '(l1)', cudaGetLastError() /= 0").exits(0).prints("T\n");

@@ -161,6 +161,14 @@ fn the_notify_variables_are_masks() {
     }
 }
 
+#[test]
+fn a_statement_whose_launches_differ_in_shape_says_so() {
+    let user = User::alone();
+    user.write("a.cuf", source("do i = 1, 2\ncall tick<<<i, 1>>>(a_d)\ncall tick<<<1, 1>>>(a_d)\nend do"));
+    user.cufo("run --time --report r.json a.cuf").exits(0).says("2x1x1 (shapes vary)");
+    assert_eq!(sites(&user.json("r.json"), "launchSites", "location/line shapesVary"), ["20 true", "21 false"]);
+}
+
 const SOME_WORK: &str = "a_d = a\ndo i = 1, 7\ncall tick<<<1, 1>>>(a_d)\nend do\n";
 
 #[test]

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::Printer;
 use super::scopes::Place;
 use super::signature::handle_type;
-use crate::ir::{GlobalStorage, Shape, Storage, VarId};
+use crate::ir::{BinaryOp, Expr, GlobalStorage, Shape, Storage, VarId, Variable};
 use crate::manifest::Checking;
 use crate::source::Span;
 
@@ -81,7 +81,11 @@ impl Printer<'_> {
                 let space = if variable.storage == Storage::Shared { "__shared__ " } else { "" };
                 let volatile = if variable.volatile { "volatile " } else { "" };
                 let length = variable.shape.length().unwrap_or(0).max(1);
-                let brackets = if variable.shape.rank() > 0 { format!("[{length}]") } else { String::new() };
+                let brackets = if variable.shape.rank() > 0 {
+                    format!("[{}]", self.named_length(id).unwrap_or(length.to_string()))
+                } else {
+                    String::new()
+                };
                 let initial =
                     variable.initial.as_ref().map(|value| format!(" = {}", shared.literal(value, variable.ty)));
                 let initial = initial.or_else(|| self.owns_parts(id).then(|| "{}".into())).unwrap_or_default();
@@ -108,6 +112,24 @@ impl Printer<'_> {
         self.shaped(id, &data);
     }
 
+    /// So that an edit to a constant reaches the arrays that it sizes.
+    fn named_length(&mut self, id: VarId) -> Option<String> {
+        let variable = &self.procedure.variables[id];
+        let is_named = variable.named_bounds.iter().flatten().any(Option::is_some);
+        variable.shape.length().filter(|&length| length > 0 && is_named)?;
+        let extent = |(lower, upper): (&Expr, Option<&Expr>)| {
+            let (upper, more) = (upper?.clone(), Expr::int(1 - lower.integer().unwrap_or(0), upper?.ty));
+            let upper = if lower.integer().is_some() {
+                upper
+            } else {
+                Expr::arithmetic(BinaryOp::Subtract, upper, lower.clone())
+            };
+            Some(Expr::arithmetic(BinaryOp::Add, upper, more))
+        };
+        let extents = written_bounds(variable).filter_map(extent);
+        extents.reduce(|a, b| Expr::arithmetic(BinaryOp::Multiply, a, b)).map(|length| self.expr(&length))
+    }
+
     /// Declares the array that gives `data` a variable's bounds.
     fn shaped(&mut self, id: VarId, data: &str) {
         let variable = &self.procedure.variables[id];
@@ -123,12 +145,12 @@ impl Printer<'_> {
         let array = match &variable.shape {
             Shape::Scalar | Shape::Deferred(_) => return,
             Shape::Assumed(lowers) => format!("rebase<{index}>({data}, {{{}}})", self.list(lowers)),
-            Shape::Explicit(bounds) => {
-                let mut dims = bounds.iter().map(|(lower, upper)| {
+            Shape::Explicit(_) => {
+                let mut dims = written_bounds(variable).map(|(lower, upper)| {
                     format!(
                         "{{{}, {}}}",
                         self.expr(lower),
-                        upper.as_ref().map_or("cufo::assumed".into(), |upper| self.expr(upper))
+                        upper.map_or("cufo::assumed".into(), |upper| self.expr(upper))
                     )
                 });
                 format!("shape<{index}>({data}, {{{}}})", dims.join(", "))
@@ -136,4 +158,13 @@ impl Printer<'_> {
         };
         self.out.line(format!("const auto {} = cufo::{array};", self.variables[id]));
     }
+}
+
+/// Of an explicit-shape array.
+fn written_bounds(variable: &Variable) -> impl Iterator<Item = (&Expr, Option<&Expr>)> {
+    let bounds = if let Shape::Explicit(bounds) = &variable.shape { &bounds[..] } else { &[] };
+    bounds.iter().enumerate().map(|(dim, (lower, upper))| {
+        let named = |side: usize| variable.named_bounds.get(dim)?[side].as_ref();
+        (named(0).unwrap_or(lower), upper.as_ref().map(|upper| named(1).unwrap_or(upper)))
+    })
 }

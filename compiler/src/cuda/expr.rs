@@ -318,12 +318,14 @@ impl Printer<'_> {
             BinaryOp::Power => self.builtin("power", &[left.clone(), right.clone().unwrapped()], left.ty),
             BinaryOp::And => self.infix(left, "&&", right, AND),
             BinaryOp::Or => self.infix(left, "||", right, OR),
-            BinaryOp::Eqv | BinaryOp::Neqv => self.infix(
-                &left.clone().not(),
-                if op == BinaryOp::Eqv { "==" } else { "!=" },
-                &right.clone().not(),
-                COMPARISON,
-            ),
+            BinaryOp::Eqv | BinaryOp::Neqv => {
+                // A logical may hold any number, but a negation is already 0 or 1, and the comparison can undo it.
+                let is_negation = |side: &Expr| matches!(side.kind, ExprKind::Unary(UnaryOp::Not, _));
+                let [a, b] =
+                    [left, right].map(|side| if is_negation(side) { side.clone() } else { side.clone().not() });
+                let wants_equal = (op == BinaryOp::Eqv) == (is_negation(left) == is_negation(right));
+                self.infix(&a, if wants_equal { "==" } else { "!=" }, &b, COMPARISON)
+            }
             BinaryOp::Ne => self.infix(left, "!=", right, COMPARISON),
             _ => self.infix(left, op.spelling(), right, COMPARISON),
         }

@@ -17,6 +17,8 @@ mod writer;
 
 use std::borrow::Cow;
 
+use std::hash::BuildHasher;
+
 use itertools::Itertools;
 
 use self::names::Names;
@@ -94,6 +96,10 @@ struct Printer<'p> {
     out: Writer,
 }
 
+/// How the comments begin by which an edited copy is known to be of other Fortran: the one on the whole file, and
+/// what follows a kernel's name in the one on its constant bounds.
+pub const FINGERPRINT: &str = "// --use-cuda knows a copy of other Fortran by this: ";
+pub const BUILT_FOR: &str = " is built for ";
 const PREFACE: [&str; 2] = [
     "Translated from Fortran by cufo. Arrays keep Fortran's bounds and order, and `Index` is the type of their offsets.",
     "The `#line` markers make NVIDIA's tools name the lines of the Fortran.",
@@ -185,6 +191,9 @@ pub fn emit(module: &Module, cooked: &Cooked, name: &str, checking: Checking) ->
         }
         out.line(format!("using fortran::{name};"));
     }
+    let code = out.text.lines().map(|line| line.split("//").next().unwrap_or_default().trim());
+    let code = code.filter(|line| !line.starts_with("#line")).flat_map(str::split_whitespace).collect_vec();
+    out.line(format!("\n{FINGERPRINT}{:016x}", rustc_hash::FxBuildHasher.hash_one(code)));
     Emitted { text: out.text, entries: shared.entries.clone(), globals: shared.globals.clone() }
 }
 
@@ -325,12 +334,18 @@ impl<'p> Printer<'p> {
         let name = |(id, variable): (_, &Variable)| if lasts(id) { names.claim(&variable.name) } else { String::new() };
         let variables: Vec<_> = procedure.variables.iter().enumerate().map(name).collect();
         let (mut constants, mut labels) = (Vec::new(), vec![None; procedure.labels.len()]);
-        procedure.each_expr(&mut |expr| match expr.kind {
+        let mut visit = |expr: &crate::ir::Expr| match expr.kind {
             ExprKind::Constant(index) if constants.iter().all(|&(known, _)| known != index) => {
                 constants.push((index, names.claim(&shared.module.constants[index].name)));
             }
             _ => {}
-        });
+        };
+        let declared = procedure.variables.iter().zip(&scopes.places).filter(|(_, place)| **place != Place::Nowhere);
+        let explicit = declared.filter(|(it, _)| matches!(it.shape, Shape::Explicit(_)));
+        explicit
+            .flat_map(|(it, _)| it.named_bounds.iter().flatten().flatten())
+            .for_each(|bound| bound.each(&mut visit));
+        procedure.each_expr(&mut visit);
         for stmt in &procedure.body {
             stmt.each(&mut |stmt| {
                 if let crate::ir::StmtKind::Goto(label) = stmt.kind {

@@ -110,8 +110,13 @@ impl Printer<'_> {
         match (&self.procedure.linkage, &self.shared.entries[index]) {
             _ if !self.procedure.has_body() => {}
             (_, Some((tuned, general))) => {
+                self.out.line("");
+                self.constant_bounds(tuned);
                 self.entry_point(index, tuned, "tuned", offsets("<int>"));
-                general.iter().for_each(|symbol| self.entry_point(index, symbol, "general", offsets("<cufo::int64>")));
+                if let Some(symbol) = general {
+                    self.out.line("");
+                    self.entry_point(index, symbol, "general", offsets("<cufo::int64>"));
+                }
             }
             (Linkage::Exported(symbol), _) => {
                 let args = self.parameters().map(|id| self.data[id].clone()).collect_vec();
@@ -125,6 +130,21 @@ impl Printer<'_> {
                 self.out.line("}");
             }
             _ => {}
+        }
+    }
+
+    /// The parameters' types do not show these, and a launch does not pass them.
+    fn constant_bounds(&mut self, symbol: &str) {
+        let arrays = self.parameters().filter_map(|id| {
+            let Shape::Explicit(bounds) = &self.procedure.variables[id].shape else { return None };
+            let dims = bounds
+                .iter()
+                .map(|(lower, upper)| Some(format!("{}:{}", lower.integer()?, upper.as_ref()?.integer()?)));
+            Some(format!("{}({})", self.variables[id], dims.collect::<Option<Vec<_>>>()?.join(",")))
+        });
+        let arrays = arrays.collect_vec();
+        if !arrays.is_empty() {
+            self.out.comment(&format!("{symbol}{}{}", super::BUILT_FOR, arrays.join(", ")));
         }
     }
 
@@ -166,7 +186,6 @@ impl Printer<'_> {
             }
         });
         let args = args.collect_vec();
-        self.out.line("");
         self.entry_heading(symbol, form, " {");
         self.out.list(&format!("fortran::{}{offsets}", self.shared.procedures[index]), &args, ";");
         self.out.line("}");

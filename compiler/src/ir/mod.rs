@@ -141,6 +141,8 @@ pub struct Variable {
     pub ty: Type,
     pub storage: Storage,
     pub shape: Shape,
+    /// Those of its constant bounds that name constants, as they were written. Only the printer reads them.
+    pub named_bounds: Vec<[Option<Expr>; 2]>,
     pub volatile: bool,
     /// It is a pointer or a pointer's target, so nothing may be assumed about what else names its data.
     pub pointer: bool,
@@ -466,6 +468,7 @@ impl Variable {
             overlaid: false,
             open: false,
             stands_in: false,
+            named_bounds: Vec::new(),
             source: None,
         }
     }

@@ -60,6 +60,7 @@ impl Lowerer<'_, '_> {
             optional: symbol.has(Flags::OPTIONAL),
             contiguous: symbol.has(Flags::CONTIGUOUS),
             initial: self.initial(id, ty, storage)?,
+            named_bounds: self.named_bounds(&symbol),
             ..Variable::new(name, ty, storage, shape)
         };
         let is_fresh = variable.initial.is_none() && (!symbol.has(Flags::DUMMY) || symbol.intent == Some(Intent::Out));
@@ -188,6 +189,18 @@ impl Lowerer<'_, '_> {
     fn static_shared_bytes(&self) -> usize {
         let shared = self.procedure.variables.iter().filter(|variable| variable.storage == Storage::Shared);
         shared.map(|variable| variable.shape.length().unwrap_or(0) * self.device.module.layout(variable.ty).0).sum()
+    }
+
+    fn named_bounds(&mut self, symbol: &sema::Symbol) -> Vec<[Option<ir::Expr>; 2]> {
+        fn is_arithmetic(expr: &sema::Expr) -> bool {
+            let is_call = matches!(expr.kind, sema::ExprKind::Intrinsic(..) | sema::ExprKind::Call(_));
+            !is_call && expr.integer().is_some() && expr.operands().into_iter().all(is_arithmetic)
+        }
+        let mut named = |bound: &Option<sema::Expr>| {
+            let bound = self.integer(bound.as_ref().filter(|it| is_arithmetic(it))?).ok()?;
+            bound.any(|part| matches!(part.kind, ir::ExprKind::Constant(_))).then_some(bound)
+        };
+        symbol.dims.iter().map(|dim| [named(&dim.lower), named(&dim.upper)]).collect()
     }
 
     pub(super) fn shape(&mut self, symbol: &sema::Symbol) -> Result<Shape> {

@@ -82,10 +82,15 @@ impl Lowerer<'_, '_> {
                 length
             }
         };
-        let array = self.new_array("values", ty, &[length]);
+        let array = self.new_array("list", ty, &[length]);
         if let Some(values) =
             expr.value.as_ref().filter(|_| self.has_literals(ty)).and_then(|values| values.convert(ty))
         {
+            // OpenACC may move a local array to memory that takes no initial value.
+            if let Some(id) = array.variable().filter(|_| self.acc.is_none() && !values.items().is_empty()) {
+                self.procedure.variables[id].initial = Some(values);
+                return Ok(array);
+            }
             for (subscript, value) in (1..).zip(values.items()) {
                 self.emit(StmtKind::Assign(
                     element(&array, &index(subscript)),

@@ -86,3 +86,10 @@ fn minfo_says_what_is_unrolled() {
     assert_eq!(said(COUNTED, "-Munroll=c:8 -Minfo=loop"), ["the loop over `i` is unrolled completely: it has 8 trips"]);
     assert_eq!(said(COUNTED, "-Munroll=n:2 -Minfo"), ["the loop over `i` is unrolled 2 times"]);
 }
+
+#[test]
+fn pgis_factors_for_the_grid_and_the_block_multiply() {
+    let source = "real :: a(9999)\n!$acc region do parallel unroll(2) vector(64) unroll(4)\ndo i = 1, 9999\na(i) = 1\nend do\nend";
+    let output = compile(&[file("a.f90", source)], &[], "-acc");
+    assert!(output.translation.unwrap().cuda.text.contains("#pragma unroll 8"));
+}

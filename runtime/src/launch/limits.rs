@@ -19,13 +19,15 @@ impl Runtime {
         let attribute = |which| self.device().kernel_attribute(entry, which).ok().map(|value| value as u32);
         let (threads, most_threads) =
             (geometry.block.iter().product::<u32>(), attribute(kernel_attribute::MOST_THREADS)?);
-        if threads > most_threads && self.manifest.kernels[entry.kernel].most_threads == Some(most_threads) {
+        let kernel = &self.manifest.kernels[entry.kernel];
+        let built = kernel.built[usize::from(entry.general)];
+        if threads > most_threads && built.map_or(kernel.most_threads, |it| it.launch_bound) == Some(most_threads) {
             Some(format!("its block has {threads} threads, but the kernel's `launch_bounds` allows {most_threads}"))
         } else if threads > most_threads {
             Some(format!(
                 "its block has {threads} threads, but with {} registers each there is room for {most_threads}; \
                  `launch_bounds({threads})` or `-gpu=maxregcount:N` lowers the registers",
-                attribute(REGISTERS)?
+                built.map(|built| built.registers).or_else(|| attribute(REGISTERS))?
             ))
         } else if error == Error::OUT_OF_MEMORY {
             let bytes = attribute(LOCAL_BYTES).filter(|&bytes| bytes > 0)?;

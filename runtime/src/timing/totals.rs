@@ -29,6 +29,7 @@ impl Totals {
                 grid: [0; 3],
                 block: [0; 3],
                 shared_bytes: 0,
+                shapes_vary: false,
                 times: Times::default(),
             };
             total.shape_like(work);
@@ -100,7 +101,9 @@ impl Totals {
 impl Total {
     fn shape_like(&mut self, work: &Work) {
         if let Detail::Launch { geometry, .. } = work.detail {
-            (self.grid, self.block, self.shared_bytes) = (geometry.grid, geometry.block, geometry.shared_bytes);
+            let shape = (geometry.grid, geometry.block, geometry.shared_bytes);
+            self.shapes_vary |= self.count > 1 && (self.grid, self.block, self.shared_bytes) != shape;
+            (self.grid, self.block, self.shared_bytes) = shape;
         }
     }
 }

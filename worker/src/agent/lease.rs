@@ -100,7 +100,7 @@ impl Held<'_> {
     async fn gather(&self, worker: &Worker, assignment: Assignment) -> anyhow::Result<(Job, Option<Sender>)> {
         let mut spec = assignment.spec.context("the assignment has no spec")?;
         spec.validate().map_err(|fault| anyhow!(fault))?;
-        for file in spec.sources.iter_mut().chain(&mut spec.includes) {
+        for file in spec.sources.iter_mut().chain(&mut spec.includes).chain(&mut spec.edited_cuda) {
             let contents = self.read(file, || Ok(Vec::new())).await?;
             file.body = Some(Body::Contents(contents.into()));
         }

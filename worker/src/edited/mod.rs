@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use checks::Checks;
 use cufo_compiler::{
-    Code, Diagnostic, Location, Manifest, Severity, SourceFile, Translation,
+    BUILT_FOR, Code, Diagnostic, FINGERPRINT, Location, Manifest, Severity, SourceFile, Translation,
     manifest::{Kernel, Passing, Storage},
 };
 use declarations::Declarations;
@@ -57,7 +57,7 @@ impl Edited {
             generated: Declarations::read(&ours.code, &wanted),
         };
         let checks = Checks::new(&files, kernels, &constants);
-        let mut remarks = Vec::new();
+        let mut remarks = files.staleness(&generated);
         for kernel in kernels {
             // Any kernel may have gained a barrier or a shuffle, also through what it calls.
             kernel.synchronizes = true;
@@ -89,6 +89,36 @@ impl Comparison<'_> {
     fn place(&self, line: Option<u32>) -> Location {
         let source_line = line.and_then(|line| self.lines.get(line as usize - 1)).copied().unwrap_or_default().into();
         Location { file: self.file.name.clone(), line: line.unwrap_or(0), column: 0, length: 0, source_line }
+    }
+
+    /// By the comments that say what the file was kept from. Nothing is known of one that the user has removed.
+    fn staleness(&self, generated: &str) -> Vec<Diagnostic> {
+        let other = |ours: &str, start: &str| {
+            let index = self.lines.iter().position(|line| line.starts_with(start))?;
+            (self.lines[index].trim_end() != ours).then(|| self.place(Some(index as u32 + 1)))
+        };
+        let compare = |ours: &str| match ours.strip_prefix("// ")?.split_once(BUILT_FOR) {
+            Some((symbol, arrays)) if self.generated.entries.contains_key(symbol) => {
+                let place = other(ours, &ours[..ours.len() - arrays.len()])?;
+                let error = Diagnostic::error(
+                    Code::Link,
+                    format!("`{symbol}` no longer fits the Fortran, which passes {arrays}"),
+                );
+                Some(
+                    error
+                        .at(place)
+                        .with_hint("keep the CUDA again, or change the bounds in the kernel and in this comment"),
+                )
+            }
+            _ => {
+                let place = other(ours.starts_with(FINGERPRINT).then_some(ours)?, FINGERPRINT)?;
+                let message =
+                    "the Fortran's device code or the flags have changed since this was kept, and it lacks that change";
+                let warning = Diagnostic::new(Severity::Warning, Code::Link, message).at(place);
+                Some(warning.with_hint("keep the CUDA again and redo the edits there, or remove this line"))
+            }
+        };
+        generated.lines().filter_map(compare).collect()
     }
 
     /// Types cannot tell that two parameters have changed places. Counts that differ are left to the checks.

@@ -2,7 +2,8 @@
 #ifndef __CUDACC_RTC__
 #define __CUDACC__ 1
 #define __host__
-#define assert(test) ((test) ? void() : __trap())
+extern "C" int dprintf(int, const char*, ...);
+#define assert(test) ((test) ? void() : (dprintf(2, "%s:%d: Assertion `%s` failed.\n", __FILE__, __LINE__, #test), __trap()))
 
 typedef unsigned long size_t;
 typedef long ptrdiff_t;

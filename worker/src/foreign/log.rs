@@ -34,6 +34,8 @@ pub fn read(log: &str, files: &[&SourceFile], code: Code) -> Vec<Diagnostic> {
             (None, _) => {}
         }
     }
+    // A template fails once for each of a kernel's forms.
+    diagnostics.dedup();
     diagnostics
 }
 

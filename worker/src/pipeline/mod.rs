@@ -134,8 +134,9 @@ impl Worker {
                 nvidia_libraries: if plan.image.is_some() { build.nvidia_libraries() } else { Vec::new() },
                 library_folders: libraries.from_site.iter().flat_map(|library| library.folders.clone()).collect(),
             };
-            for kernel in translation.manifest.kernels.iter_mut().filter(|_| edited.is_some()) {
-                kernel.most_threads = loaded.launch_bound(kernel);
+            for kernel in &mut translation.manifest.kernels {
+                kernel.most_threads.take_if(|_| edited.is_some());
+                loaded.describe(kernel, plan.main_target);
             }
             Ok::<_, Stop>((translation, grants))
         };

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::OnceLock};
 
 use cufo_compiler::{
     Code, Diagnostic, Severity,
-    manifest::{Checking, Kernel},
+    manifest::{Built, Checking, Kernel},
 };
 use cufo_proto::{
     list_targets,
@@ -27,10 +27,14 @@ const MOST_DETAILED_ENTRIES: usize = 1000;
 pub struct Loaded(OnceLock<HashMap<String, Demand>>);
 
 impl Loaded {
-    /// The most threads that some form of a kernel takes, if it is known to have a bound.
-    pub fn launch_bound(&self, kernel: &Kernel) -> Option<u32> {
-        let mut bounds = entries(kernel).map(|(_, symbol)| self.0.get()?.get(symbol)?.launch_bound);
-        bounds.try_fold(0, |most, bound| Some(most.max(bound?)))
+    /// Lets the CPU device refuse the blocks that a GPU of this target would.
+    pub fn describe(&self, kernel: &mut Kernel, target: u32) {
+        let built = |symbol: &String| {
+            let demand @ Demand { registers, launch_bound, .. } = *self.0.get()?.get(symbol)?;
+            Some(Built { registers, launch_bound, most_threads: Multiprocessor::of(target)?.largest_block(demand) })
+        };
+        kernel.built =
+            [&kernel.tuned_symbol, kernel.general_symbol.as_ref().unwrap_or(&kernel.tuned_symbol)].map(built);
     }
 
     pub fn add_occupancy(&self, result: &mut JobResult) {
@@ -135,8 +139,12 @@ impl Build<'_> {
             and {loads} of loads",
             kernel.name
         );
-        let hint =
-            "that costs time; a looser `launch_bounds` or `maxregcount`, or fewer values in use at once, avoids it";
+        let hint = match kernel.most_threads.or(self.options.most_registers) {
+            Some(_) => {
+                "that costs time; a looser `launch_bounds` or `maxregcount`, or fewer values in use at once, avoids it"
+            }
+            None => "that costs time; it comes of many values in use at once, or of a call that is not inlined",
+        };
         Some(Diagnostic::new(Severity::Note, Code::Device, message).at(kernel.location.clone()).with_hint(hint))
     }
 

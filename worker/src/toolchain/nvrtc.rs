@@ -166,10 +166,10 @@ impl<'a> Program<'a> {
         Ok(bytes)
     }
 
-    /// An output that is a C string, without its final zero.
+    /// An output that is a C string, without its final zeros.
     fn text(&self, getter: &Getter) -> Result<Vec<u8>> {
         let mut bytes = self.bytes(getter)?;
-        bytes.pop_if(|last| *last == 0);
+        while bytes.pop_if(|last| *last == 0).is_some() {}
         Ok(bytes)
     }
 }

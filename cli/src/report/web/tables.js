@@ -78,7 +78,7 @@ function showSites() {
     placeColumn("Launched at"),
     textColumn("In", (it) => it.procedure),
     ...caller,
-    textColumn("Grid", (it) => it.grid.join("×")),
+    textColumn("Grid", (it) => it.grid.join("×") + (it.shapesVary ? " (shapes vary)" : "")),
     textColumn("Block", (it) => it.block.join("×")),
     numberColumn("Occupancy", (it) => it.occupancy?.fraction, percent),
     numberColumn("Launches", (it) => it.launches),

@@ -145,9 +145,14 @@ impl<'a> Lowerer<'_, 'a> {
 
     /// The argument of a clause that takes a small constant.
     fn count(&mut self, directive: &Directive, key: Key) -> Result<Option<i64>> {
-        let Some(arg) = directive.args(key).next() else { return Ok(None) };
-        let count = self.analyse(arg)?.integer().filter(|count| (1..=1024).contains(count));
-        count.map(Some).ok_or_else(|| Problem::typing(arg.span, "this must be a constant from 1 to 1024"))
+        // PGI takes one `unroll` after `parallel` and another after `vector`. Each multiplies a thread's trips.
+        let mut product = None;
+        for arg in directive.args(key).take(if key == Key::Unroll { usize::MAX } else { 1 }) {
+            let count = self.analyse(arg)?.integer().filter(|count| (1..=1024).contains(count));
+            let count = count.ok_or_else(|| Problem::typing(arg.span, "this must be a constant from 1 to 1024"))?;
+            product = Some((product.unwrap_or(1) * count).min(1024));
+        }
+        Ok(product)
     }
 
     /// New variables for these, and whether all could have one. The rest serve as they are, to trips in order.

@@ -89,7 +89,9 @@ impl Cpu {
     }
 
     fn most_threads(&self, entry: Entry) -> u32 {
-        self.code.manifest.kernels[entry.kernel].most_threads.unwrap_or(RESIDENT_THREADS)
+        let kernel = &self.code.manifest.kernels[entry.kernel];
+        let built = kernel.built[usize::from(entry.general)];
+        built.map(|built| built.most_threads).or(kernel.most_threads).unwrap_or(RESIDENT_THREADS)
     }
 }
 
