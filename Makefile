@@ -7,7 +7,7 @@ VENV := target/venv
 STUBS := target/python-stubs
 PYTHON_FOLDERS := $(wildcard examples bench)
 
-.PHONY: build demo packages setup test lint
+.PHONY: build demo packages setup test chaos lint
 .NOTPARALLEL:
 
 build: packages
@@ -29,6 +29,11 @@ setup: packages $(VENV)/ready
 
 test: setup
 	cargo test --locked --workspace --no-fail-fast
+
+# The long form of the test that kills workers, replicas and PostgreSQL: jobs, kills and the seed.
+CHAOS ?= 1000,60,1
+chaos: setup
+	CHAOS=$(CHAOS) cargo test --locked --workspace --test system -- chaos:: --nocapture
 
 lint: packages $(VENV)/ready
 	cargo fmt --all --check

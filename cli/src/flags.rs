@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::{CommandFactory, builder};
 use cufo_compiler::Options;
 
-use crate::args::{Cli, Command, VariantArgs};
+use crate::args::{Cli, Command, ServerArgs, VariantArgs};
 
 const COMPILING_COMMANDS: &[&str] = &["run", "build", "check", "submit", "compare", "--vary"];
 /// The flags that `-help` can be asked about.
@@ -69,7 +69,16 @@ impl Split {
         let flag = self.help_topic.clone().filter(|_| self.asks_for_help)?;
         let others = self.words.iter().filter(|&word| word != "--help" && !HELP_TOPICS.iter().any(|it| word == it));
         let matches = Cli::command().ignore_errors(true).try_get_matches_from(others).ok()?;
-        Some(Cli { server: matches.get_one("server").cloned(), site: None, command: Command::FlagHelp { flag } })
+        Some(Cli {
+            server: ServerArgs {
+                server: matches.get_one("server").cloned(),
+                local: matches.get_one("local") == Some(&true),
+                token_file: matches.get_one("token_file").cloned(),
+                ca_cert: matches.get_one("ca_cert").cloned(),
+            },
+            site: None,
+            command: Command::FlagHelp { flag },
+        })
     }
 }
 

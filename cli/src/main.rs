@@ -1,5 +1,6 @@
 //! The `cufo` command: the client, the service, the worker and the runner in one executable.
 
+mod access;
 mod args;
 mod commands;
 mod comparison;
@@ -19,9 +20,13 @@ use std::{env, path::Path, process::ExitCode};
 use anyhow::Result;
 use args::{Cli, Command};
 use clap::{Parser, error::ErrorKind};
-use commands::{compare, flag_help, host, job, manage, operate, setup};
+use commands::{admin, certificate, compare, flag_help, host, job, login, manage, operate, setup};
 use cufo_proto::{ABORTED_STATUS, v1::Action};
-use cufo_worker::{foreign::nvrtc_tool, sandbox::runner, site::Site};
+use cufo_worker::{
+    sandbox::runner,
+    site::Site,
+    toolchain::{health, link_tool, nvrtc_tool},
+};
 use output::Destination;
 use remote::Remote;
 
@@ -34,6 +39,8 @@ fn main() -> ExitCode {
     match &words[..] {
         [_, subcommand, orders] if subcommand == runner::SUBCOMMAND => runner::main(Path::new(orders)),
         [_, subcommand, orders] if subcommand == nvrtc_tool::SUBCOMMAND => nvrtc_tool::main(Path::new(orders)),
+        [_, subcommand, orders] if subcommand == link_tool::SUBCOMMAND => link_tool::main(Path::new(orders)),
+        [_, subcommand] if subcommand == health::SUBCOMMAND => health::main(),
         _ => {}
     }
     let line = flags::split(words);
@@ -54,7 +61,7 @@ fn main() -> ExitCode {
 
 fn start(cli: Cli, flags: Vec<String>) -> Result<u8> {
     let runtime = tokio::runtime::Runtime::new()?;
-    let telemetry = runtime.block_on(async { telemetry::start(cli.command.role()) });
+    let telemetry = runtime.block_on(async { telemetry::start(cli.command.role()) })?;
     let status = runtime.block_on(dispatch(cli, flags));
     telemetry.flush();
     // Dropping the runtime would wait for a thread that is stuck on standard input or output.
@@ -63,42 +70,64 @@ fn start(cli: Cli, flags: Vec<String>) -> Result<u8> {
 }
 
 async fn dispatch(Cli { server, site, command }: Cli, flags: Vec<String>) -> Result<u8> {
-    let server = server.as_deref().filter(|url| !url.is_empty());
-    let remote = || Remote::required(server);
+    let remote = || Remote::new(&server.required()?);
     let site_file = site.as_deref();
     let site = || Site::load(site_file);
     match command {
         Command::Run { build, run, trace, results, output, local } => {
             let request = request::make(Action::Run, build, Some((run, trace)), flags).await?;
             let output = output.map_or(Ok(Destination::current()), Destination::at)?;
-            job::execute(server, site_file, request, results, output, &local).await
+            job::execute(server.access()?.as_ref(), site_file, request, results, output, &local).await
         }
         Command::Build { build, results } => {
             let request = request::make(Action::Build, build, None, flags).await?;
-            job::execute(server, site_file, request, results, Destination::current(), &Default::default()).await
+            job::execute(
+                server.access()?.as_ref(),
+                site_file,
+                request,
+                results,
+                Destination::current(),
+                &Default::default(),
+            )
+            .await
         }
         Command::Check { files } => {
-            job::check(server, &site()?, request::make(Action::Build, files.into(), None, flags).await?).await
+            job::check(
+                server.access()?.as_ref(),
+                &site()?,
+                request::make(Action::Build, files.into(), None, flags).await?,
+            )
+            .await
         }
         Command::Compare { compare, build, run, local } => {
             let variants = request::variants::make(&compare.vary, build, run, flags).await?;
-            compare::compare(server, site_file, variants, compare, &local).await
+            compare::compare(server.access()?.as_ref(), site_file, variants, compare, &local).await
         }
         Command::Submit { build, run, trace } => {
             job::submit(&remote()?, request::make(Action::Run, build, Some((run, trace)), flags).await?).await
         }
-        Command::Jobs { limit } => manage::jobs(&remote()?, limit).await,
+        Command::Jobs { limit, all } => manage::jobs(&remote()?, limit, all).await,
         Command::Status { id } => manage::status(&remote()?, &id).await,
         Command::Logs { id, follow } => manage::logs(&remote()?, &id, follow).await,
         Command::Wait { ids, output } => manage::wait(&remote()?, &ids, output).await,
         Command::Cancel { ids } => manage::cancel(&remote()?, &ids).await,
         Command::Fetch { id, results, output } => manage::fetch(&remote()?, &id, results, output).await,
-        Command::Targets => host::targets(server, site()?).await,
-        Command::FlagHelp { flag } => flag_help::gpu_items(server, &flag).await,
-        Command::Doctor => host::doctor(server, site()?).await,
+        Command::Targets => host::targets(server.access()?.as_ref(), site()?).await,
+        Command::FlagHelp { flag } => flag_help::gpu_items(server.access()?.as_ref(), &flag).await,
+        Command::Doctor => host::doctor(server.access()?.as_ref(), site()?).await,
         Command::Setup { toolkit, with } => setup::setup(&toolkit, &with).await,
         Command::Up(options) => up::run(options, site_file).await,
-        Command::Serve { database_url, listen, service } => operate::serve(&database_url, &listen, &service).await,
-        Command::Worker { name, worker } => operate::work(remote()?.url(), name, &worker, site()?).await,
+        Command::Serve { database, listen, service } => operate::serve(&database, &listen, &service).await,
+        Command::Worker { name, worker } => operate::work(&server.required()?, name, &worker, site()?).await,
+        Command::Workers => host::workers(&remote()?).await,
+        Command::Login { url } => login::login(&url, &server).await,
+        Command::Logout => login::logout(),
+        Command::Token { database, command } => {
+            admin::token(&admin::Registry::open(&database, &server).await?, command).await
+        }
+        Command::Tenant { database, command } => {
+            admin::tenant(&admin::Registry::open(&database, &server).await?, command).await
+        }
+        Command::Certificate { dir, names } => certificate::make(&dir, names),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use cufo_worker::agent::Stops;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -25,4 +26,17 @@ pub fn token_for(kinds: &[SignalKind]) -> io::Result<CancellationToken> {
         });
     }
     Ok(token)
+}
+
+/// The first SIGTERM asks for a drain. A second one, Ctrl-C or SIGQUIT asks for a stop at once.
+pub fn stops() -> io::Result<Stops> {
+    let stops = Stops::new(token_for(&[SignalKind::interrupt(), SignalKind::quit()])?);
+    let (mut arrivals, both) = (signal(SignalKind::terminate())?, stops.clone());
+    tokio::spawn(async move {
+        for stop in [both.drain, both.now] {
+            arrivals.recv().await;
+            stop.cancel();
+        }
+    });
+    Ok(stops)
 }

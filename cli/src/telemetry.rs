@@ -1,10 +1,14 @@
-//! Logs on standard error, and spans by OTLP under the standard `OTEL_*` variables.
+//! Logs on standard error, spans and metrics by OTLP under the standard `OTEL_*` variables, and metrics for Prometheus.
 
 use std::{env, io, time::Duration};
 
+use anyhow::{Context, Result, bail};
+use axum::{Router, http::header::CONTENT_TYPE, routing::get};
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_otlp::SpanExporter;
-use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
+use opentelemetry_otlp::{MetricExporter, SpanExporter};
+use opentelemetry_sdk::{Resource, metrics::SdkMeterProvider, trace::SdkTracerProvider};
+use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
+use tokio::net::TcpListener;
 use tracing_subscriber::{EnvFilter, Layer, layer::SubscriberExt, util::SubscriberInitExt};
 
 use crate::show;
@@ -15,37 +19,45 @@ const FLUSH_LIMIT: Duration = Duration::from_secs(2);
 pub struct Telemetry(Option<SdkTracerProvider>);
 
 /// Call it inside the runtime. A client, which has no `role`, logs nothing unless `CUFO_LOG` asks.
-pub fn start(role: Option<&'static str>) -> Telemetry {
-    let provider = wants_spans().then(|| provider(role.unwrap_or("cufo"))).flatten();
+pub fn start(role: Option<&'static str>) -> Result<Telemetry> {
+    let provider = is_exported("TRACES").then(|| provider(role.unwrap_or("cufo"))).flatten();
     let spans = provider.as_ref().map(|provider| {
         opentelemetry::global::set_tracer_provider(provider.clone());
         // Only ours: the exporter's own connection would otherwise make spans about sending spans.
-        tracing_opentelemetry::layer().with_tracer(provider.tracer("cufo")).with_filter(EnvFilter::new("cufo=info"))
+        let ours = EnvFilter::new("cufo=info,cufo_log=off");
+        tracing_opentelemetry::layer().with_tracer(provider.tracer("cufo")).with_filter(ours)
     });
     let default = if role.is_some() { "warn,cufo=info" } else { "off" };
     let filter = EnvFilter::new(env::var("CUFO_LOG").as_deref().unwrap_or(default));
     let logs = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+    let logs = match env::var("CUFO_LOG_FORMAT").as_deref().unwrap_or("text") {
+        "text" => logs.boxed(),
+        "json" => logs.json().flatten_event(true).with_span_list(false).boxed(),
+        other => bail!("CUFO_LOG_FORMAT is {other:?}, but can only be `text` or `json`"),
+    };
     tracing_subscriber::registry().with(spans).with(logs.with_filter(filter)).init();
-    Telemetry(provider)
+    Ok(Telemetry(provider))
 }
 
-fn wants_spans() -> bool {
-    let value = |name| env::var(name).unwrap_or_default().to_lowercase();
-    let has_endpoint =
-        !(value("OTEL_EXPORTER_OTLP_ENDPOINT") + &value("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")).is_empty();
-    let exporters = value("OTEL_TRACES_EXPORTER");
-    let is_chosen = if exporters.is_empty() { has_endpoint } else { exporters.split(',').any(|name| name == "otlp") };
+/// `signal` is `TRACES` or `METRICS`.
+fn is_exported(signal: &str) -> bool {
+    let value = |name: &str| env::var(name).unwrap_or_default().to_lowercase();
+    let endpoints = value("OTEL_EXPORTER_OTLP_ENDPOINT") + &value(&format!("OTEL_EXPORTER_OTLP_{signal}_ENDPOINT"));
+    let exporters = value(&format!("OTEL_{signal}_EXPORTER"));
+    let is_chosen =
+        if exporters.is_empty() { !endpoints.is_empty() } else { exporters.split(',').any(|name| name == "otlp") };
     is_chosen && value("OTEL_SDK_DISABLED") != "true"
+}
+
+fn resource(service_name: &'static str) -> Resource {
+    let resource = Resource::builder();
+    if env::var_os("OTEL_SERVICE_NAME").is_none() { resource.with_service_name(service_name) } else { resource }.build()
 }
 
 fn provider(service_name: &'static str) -> Option<SdkTracerProvider> {
     let exporter = SpanExporter::builder().build();
     let exporter = exporter.inspect_err(|error| show::say(&format!("not exporting spans: {error}"))).ok()?;
-    let mut resource = Resource::builder();
-    if env::var_os("OTEL_SERVICE_NAME").is_none() {
-        resource = resource.with_service_name(service_name);
-    }
-    Some(SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource.build()).build())
+    Some(SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource(service_name)).build())
 }
 
 impl Telemetry {
@@ -54,4 +66,28 @@ impl Telemetry {
             provider.shutdown_with_timeout(FLUSH_LIMIT).ok();
         }
     }
+}
+
+/// Sends the service's metrics wherever they are wanted, and tells whether that is anywhere.
+pub async fn start_metrics(prometheus_address: Option<&str>) -> Result<bool> {
+    let mut provider = SdkMeterProvider::builder().with_resource(resource("cufo-service"));
+    if is_exported("METRICS") {
+        provider = provider.with_periodic_exporter(MetricExporter::builder().build().context("cannot export metrics")?);
+    }
+    if let Some(address) = prometheus_address {
+        let registry = Registry::new();
+        let exporter = opentelemetry_prometheus::exporter().with_registry(registry.clone()).scope_info_enabled(false);
+        provider = provider.with_reader(exporter.build()?);
+        let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        tracing::info!("metrics are at http://{}/metrics", listener.local_addr()?);
+        let page = async move || {
+            ([(CONTENT_TYPE, TEXT_FORMAT)], TextEncoder.encode_to_string(&registry.gather()).unwrap_or_default())
+        };
+        tokio::spawn(axum::serve(listener, Router::new().route("/metrics", get(page))).into_future());
+    }
+    let is_wanted = is_exported("METRICS") || prometheus_address.is_some();
+    if is_wanted {
+        opentelemetry::global::set_meter_provider(provider.build());
+    }
+    Ok(is_wanted)
 }

@@ -4,14 +4,16 @@ mod connection;
 mod needs;
 pub mod paths;
 mod result;
+mod secrets;
 mod spec;
 pub mod trace;
 
-pub use connection::{connect_to, is_transient};
+pub use connection::{Access, Channel, is_transient, root_cause};
 pub use needs::{Needs, list_targets};
 pub use prost::bytes::Bytes;
 pub use result::ABORTED_STATUS;
-pub use spec::MAX_WORKER_IDS;
+pub use secrets::Secret;
+pub use spec::{MAX_PRIORITY, MAX_WORKER_IDS};
 
 pub mod v1 {
     #![allow(clippy::doc_lazy_continuation, clippy::doc_overindented_list_items)]

@@ -14,6 +14,7 @@ const MAX_NAME_BYTES: usize = 4096;
 /// A job's needs are the key of its queue, which must fit in an index.
 const MAX_NEEDED: usize = 64;
 const MAX_NEEDED_BYTES: usize = 1024;
+pub const MAX_PRIORITY: i32 = 100;
 pub const MAX_WORKER_IDS: usize = 16;
 const MAX_WORKER_ID_BYTES: usize = 64;
 
@@ -25,6 +26,9 @@ impl JobSpec {
         }
         if self.sources.is_empty() {
             return Err("the job has no source files".into());
+        }
+        if !(-MAX_PRIORITY..=MAX_PRIORITY).contains(&self.priority) {
+            return Err(format!("a priority is from -{MAX_PRIORITY} to {MAX_PRIORITY}"));
         }
         let names = || self.sources.iter().map(|source| &source.name);
         if names().any(|name| name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains('\0')) {

@@ -2,8 +2,11 @@
 
 use std::collections::HashMap;
 
-use opentelemetry::{Context, propagation::TextMapPropagator};
-use opentelemetry_sdk::propagation::TraceContextPropagator;
+use opentelemetry::{Context, propagation::TextMapPropagator, trace::TraceContextExt};
+use opentelemetry_sdk::{
+    propagation::TraceContextPropagator,
+    trace::{IdGenerator, RandomIdGenerator},
+};
 use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
@@ -21,6 +24,20 @@ pub fn traceparent(span: &Span) -> Option<String> {
 pub fn context(traceparent: &str) -> Context {
     let headers = HashMap::from([(TRACEPARENT.to_owned(), traceparent.to_owned())]);
     TraceContextPropagator::new().extract_with_context(&Context::new(), &headers)
+}
+
+/// The id of the trace, for logs.
+pub fn id(traceparent: &str) -> String {
+    context(traceparent).span().span_context().trace_id().to_string()
+}
+
+/// `traceparent` if it is well formed, and else the start of a new trace.
+pub fn or_new(traceparent: &str) -> String {
+    if context(traceparent).span().span_context().is_valid() {
+        return traceparent.into();
+    }
+    let ids = RandomIdGenerator::default();
+    format!("00-{}-{}-01", ids.new_trace_id(), ids.new_span_id())
 }
 
 /// Makes a span that has not been entered yet a child of `traceparent`.

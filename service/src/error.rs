@@ -1,5 +1,6 @@
 //! The service's errors, and the one place where they become gRPC statuses.
 
+use cufo_proto::v1::Lease;
 use tonic::Status;
 
 /// Why a service cannot start.
@@ -9,6 +10,8 @@ pub enum StartError {
     Connect(String),
     #[error("cannot bring the database's schema up to date")]
     Migrate(#[from] sqlx::migrate::MigrateError),
+    #[error("cannot use the certificate or its key")]
+    Certificate(#[source] tonic::transport::Error),
     #[error(transparent)]
     Reflection(#[from] tonic_reflection::server::Error),
     #[error(transparent)]
@@ -37,6 +40,13 @@ pub enum Error {
     RequestIdReused(String),
     #[error("the file is larger than the service's limit of {0} bytes")]
     FileTooLarge(u64),
+    /// The text names the limit.
+    #[error("{0}")]
+    OverLimit(String),
+    #[error("{0}")]
+    Unauthenticated(&'static str),
+    #[error("{0}")]
+    Forbidden(String),
     #[error("the lease on job {0} has ended")]
     LeaseEnded(String),
     #[error("the service is stopping")]
@@ -51,8 +61,12 @@ pub enum Error {
 }
 
 impl Error {
-    pub fn no_job(id: &str) -> Self {
+    pub(crate) fn no_job(id: &str) -> Self {
         Self::NotFound(format!("job {id}"))
+    }
+
+    pub(crate) fn lease_ended(lease: &Lease) -> Self {
+        Self::LeaseEnded(lease.job_id.clone())
     }
 }
 
@@ -64,7 +78,9 @@ impl From<Error> for Status {
             Error::Impossible(_) => Self::failed_precondition(message),
             Error::NotFound(_) => Self::not_found(message),
             Error::RequestIdReused(_) => Self::already_exists(message),
-            Error::FileTooLarge(_) => Self::resource_exhausted(message),
+            Error::FileTooLarge(_) | Error::OverLimit(_) => Self::resource_exhausted(message),
+            Error::Unauthenticated(_) => Self::unauthenticated(message),
+            Error::Forbidden(_) => Self::permission_denied(message),
             Error::LeaseEnded(_) => Self::aborted(message),
             Error::Stopping => Self::unavailable(message),
             Error::Stream(status) => status,

@@ -9,26 +9,23 @@ use cufo_proto::{
 use prost::Message;
 use sqlx::{PgConnection, PgPool};
 
-use crate::error::Result;
+use crate::{error::Result, jobs::JobRow};
 
-/// Stores `events` after number `last`. The caller holds the job's row locked, and moves its `last_event`.
-pub async fn append(
-    connection: &mut PgConnection,
-    job_id: &str,
-    last: i64,
-    attempt: i32,
-    events: Vec<Event>,
-) -> Result<()> {
+/// Stores `events` after the last of a job whose row the caller has locked.
+pub async fn append(connection: &mut PgConnection, job: &JobRow, attempt: i32, events: Vec<Event>) -> Result<()> {
     let time = Some(SystemTime::now().into());
-    let encoded: Vec<_> = (last as u64 + 1..)
+    let encoded: Vec<_> = (job.last_event as u64 + 1..)
         .zip(events)
         .map(|(number, event)| Event { number, time, attempt: attempt as u32, kind: event.kind }.encode_to_vec())
         .collect();
     let insert = sqlx::query(
-        "INSERT INTO events (job_id, number, event)
+        "WITH counted AS (
+             UPDATE jobs SET last_event = last_event + cardinality($3), reported_events = reported_events + cardinality($3)
+             WHERE id = $1)
+         INSERT INTO events (job_id, number, event)
          SELECT $1, $2 + place, event FROM unnest($3::bytea[]) WITH ORDINALITY AS batch (event, place)",
     );
-    insert.bind(job_id).bind(last).bind(encoded).execute(connection).await?;
+    insert.bind(&job.id).bind(job.last_event).bind(encoded).execute(connection).await?;
     Ok(())
 }
 

@@ -1,39 +1,64 @@
 //! The workers that the service knows of.
 
-use std::time::Duration;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use cufo_proto::{
     Needs,
-    v1::{Capabilities, WorkerState, WorkerStatus},
+    v1::{Capabilities, LeaseJobRequest, LeaveRequest, WorkerState, WorkerStatus},
 };
 use prost::Message;
-use sqlx::PgPool;
+use sqlx::{PgConnection, PgPool};
+use tokio::time::Instant;
 
-use crate::error::{Error, Result};
+use crate::{
+    Service,
+    error::{Error, Result},
+    gate::Caller,
+    tenants,
+};
 
 /// How long jobs are still accepted for a worker that has gone.
 const MEMORY: Duration = Duration::from_secs(600);
 
-/// Records that a worker is there, and will be heard from again within `period`.
-pub async fn check_in(pool: &PgPool, id: &str, name: &str, offers: &Capabilities, period: Duration) -> Result<()> {
-    sqlx::query(
-        "INSERT INTO workers (id, name, capabilities, present_until) VALUES ($1, $2, $3, now() + $4)
-         ON CONFLICT (id) DO UPDATE SET name = $2, capabilities = $3, present_until = now() + $4",
-    )
-    .bind(id)
-    .bind(name)
-    .bind(offers.encode_to_vec())
-    .bind(period)
-    .execute(pool)
-    .await?;
-    Ok(())
-}
+impl Service {
+    /// Records that a worker is there, and will be heard from again within a lease. Tells whether it holds a job.
+    pub async fn check_in(
+        &self,
+        connection: &mut PgConnection,
+        caller: &Caller,
+        worker: &LeaseJobRequest,
+        offers: &Capabilities,
+    ) -> Result<bool> {
+        // It need not reach the disk first, since the worker will say it again.
+        let check_in = sqlx::query_scalar(
+            "INSERT INTO workers (id, token_id, name, capabilities, fault, present_until)
+             VALUES ($1, $2, $3, $4, $5, now() + $6)
+             ON CONFLICT (id) DO UPDATE SET name = $3, capabilities = $4, fault = $5, present_until = now() + $6
+             WHERE workers.token_id = $2
+             RETURNING EXISTS (SELECT FROM jobs WHERE state = 'running' AND worker_id = $1),
+                       set_config('synchronous_commit', 'off', true)",
+        );
+        let check_in = check_in.bind(&worker.worker_id).bind(&caller.token.id).bind(&worker.name);
+        let check_in = check_in.bind(offers.encode_to_vec()).bind(&worker.fault).bind(self.config.lease);
+        let is_busy = check_in.fetch_optional(connection).await?;
+        is_busy.ok_or_else(|| Error::Forbidden("a worker with another token has this id".into()))
+    }
 
-/// Moves the time at which a known worker turns absent.
-pub async fn expect_within(pool: &PgPool, id: &str, period: Duration) -> Result<()> {
-    let update = sqlx::query("UPDATE workers SET present_until = now() + $2 WHERE id = $1");
-    update.bind(id).bind(period).execute(pool).await?;
-    Ok(())
+    /// A job that it was given just as it left loses its lease.
+    pub async fn check_out(&self, caller: &Caller, worker: &LeaveRequest) -> Result<()> {
+        let update = sqlx::query(
+            "WITH gone AS (UPDATE workers SET present_until = now() WHERE id = $1 AND token_id = $2 RETURNING id)
+             UPDATE jobs SET lease_expires_at = now()
+             WHERE state = 'running' AND worker_id = (SELECT id FROM gone) AND lease_key = $3",
+        );
+        update.bind(&worker.worker_id).bind(&caller.token.id).bind(&worker.lease_key).execute(&self.pool).await?;
+        Ok(())
+    }
+
+    /// As it was at that time or later.
+    pub async fn fleet_since(&self, since: Instant) -> Result<Arc<Fleet>> {
+        self.fleet.get(since, Fleet::load(&self.pool, self.config.limits.max_running_jobs)).await
+    }
 }
 
 pub async fn forget_long_gone(pool: &PgPool) -> Result<()> {
@@ -41,32 +66,69 @@ pub async fn forget_long_gone(pool: &PgPool) -> Result<()> {
     Ok(())
 }
 
-pub struct Fleet(pub Vec<WorkerStatus>);
+pub struct Fleet {
+    /// Each with the tenant of the job that it holds.
+    workers: Vec<(WorkerStatus, Option<String>)>,
+    /// The tenants that run as many jobs as they may, with that number.
+    at_quota: HashMap<String, i32>,
+}
+
+#[derive(sqlx::FromRow)]
+struct WorkerRow {
+    id: String,
+    name: String,
+    capabilities: Vec<u8>,
+    fault: String,
+    draining: bool,
+    present: bool,
+    job_id: Option<String>,
+    tenant: Option<String>,
+}
 
 impl Fleet {
-    pub async fn load(pool: &PgPool) -> Result<Self> {
-        let rows: Vec<(String, String, Vec<u8>, bool, bool)> = sqlx::query_as(
-            "SELECT id, name, capabilities, present_until > now(),
-                    EXISTS (SELECT FROM jobs WHERE state = 'running' AND worker_id = workers.id)
-             FROM workers ORDER BY name, id",
-        )
-        .fetch_all(pool)
-        .await?;
-        let workers = rows.into_iter().map(|(id, name, capabilities, present, busy)| {
-            let state = match (present, busy) {
-                (false, _) => WorkerState::Absent,
-                (true, true) => WorkerState::Busy,
-                (true, false) => WorkerState::Idle,
+    async fn load(pool: &PgPool, max_running: Option<u32>) -> Result<Self> {
+        let select = sqlx::query_as(
+            "SELECT id, name, capabilities, fault, draining, present_until > now() AS present, job_id, tenant
+             FROM workers LEFT JOIN LATERAL (
+                 SELECT id AS job_id, tenant FROM jobs WHERE state = 'running' AND worker_id = workers.id LIMIT 1
+             ) AS held ON true ORDER BY name, id",
+        );
+        let workers = select.fetch_all(pool).await?.into_iter().map(|row: WorkerRow| {
+            let WorkerRow { id, name, fault, job_id, .. } = row;
+            let state = match () {
+                () if !row.present => WorkerState::Absent,
+                () if row.draining => WorkerState::Draining,
+                () if !fault.is_empty() => WorkerState::Faulty,
+                () if job_id.is_some() => WorkerState::Busy,
+                () => WorkerState::Idle,
             };
-            let capabilities = Some(Capabilities::decode(&*capabilities)?);
-            Ok(WorkerStatus { id, name, capabilities, state: state.into() })
+            let (capabilities, job_id) = (Some(Capabilities::decode(&*row.capabilities)?), job_id.unwrap_or_default());
+            Ok((WorkerStatus { id, name, capabilities, state: state.into(), fault, job_id }, row.tenant))
         });
-        workers.collect::<Result<_>>().map(Self)
+        let at_quota = sqlx::query_as(
+            "SELECT name, coalesce(max_running, $1) FROM tenants LEFT JOIN tenant_loads ON tenant = name
+             WHERE coalesce(running, 0) >= coalesce(max_running, $1)",
+        );
+        let at_quota = at_quota.bind(tenants::stored(max_running)).fetch_all(pool).await?;
+        Ok(Self { workers: workers.collect::<Result<_>>()?, at_quota: at_quota.into_iter().collect() })
+    }
+
+    pub fn workers(&self) -> impl Iterator<Item = &WorkerStatus> + Clone {
+        self.workers.iter().map(|(worker, _)| worker)
+    }
+
+    /// Without the ids of other tenants' jobs.
+    pub fn seen_by(&self, caller: &Caller) -> Vec<WorkerStatus> {
+        let seen = |(worker, tenant): &(WorkerStatus, Option<String>)| match tenant {
+            Some(tenant) if !caller.may_see(tenant) => WorkerStatus { job_id: String::new(), ..worker.clone() },
+            _ => worker.clone(),
+        };
+        self.workers.iter().map(seen).collect()
     }
 
     /// Refuses a job that would wait for ever.
     pub fn admit(&self, needs: &Needs) -> Result<()> {
-        let offers = self.0.iter().flat_map(|worker| &worker.capabilities);
+        let offers = self.workers().flat_map(|worker| &worker.capabilities);
         needs.choose_toolkit(offers).map_err(Error::Impossible)?;
         if self.allowed(needs).next().is_none() {
             return Err(Error::Impossible("the service knows none of the workers that the job names".into()));
@@ -83,7 +145,7 @@ impl Fleet {
     }
 
     fn allowed(&self, needs: &Needs) -> impl Iterator<Item = &WorkerStatus> {
-        self.0.iter().filter(|worker| needs.allow(&worker.id))
+        self.workers().filter(|worker| needs.allow(&worker.id))
     }
 
     fn able(&self, needs: &Needs) -> impl Iterator<Item = &WorkerStatus> {
@@ -97,11 +159,18 @@ impl Fleet {
     }
 
     /// Why a queued job with these needs is not running; empty if a worker is free for it.
-    pub fn wait_reason(&self, needs: &Needs) -> String {
+    pub fn wait_reason(&self, tenant: &str, needs: &Needs) -> String {
+        if let Some(quota) = self.at_quota.get(tenant) {
+            return format!("the tenant {tenant} is at its limit of {quota} running jobs");
+        }
         let count = |state| self.able(needs).filter(|worker| worker.state() == state).count();
         match (count(WorkerState::Idle), count(WorkerState::Busy)) {
             (1.., _) => String::new(),
-            (0, 0) => "no worker that can take the job is connected".into(),
+            (0, 0) => match self.able(needs).find(|worker| worker.state() == WorkerState::Faulty) {
+                Some(worker) => format!("the worker {} takes no jobs: {}", worker.name, worker.fault),
+                None if count(WorkerState::Draining) > 0 => "the workers that can take the job are leaving".into(),
+                None => "no worker that can take the job is connected".into(),
+            },
             (0, 1) => "the one worker that can take the job is busy".into(),
             (0, busy) => format!("all {busy} workers that can take the job are busy"),
         }

@@ -6,6 +6,7 @@ use cufo_proto::v1::{Lease, ReceiveInputResponse, SendInputRequest};
 use crate::{
     Service,
     error::{Error, Result},
+    gate::Caller,
     jobs::{JobRow, State},
     wakeups::Topic,
 };
@@ -27,14 +28,15 @@ impl Service {
     }
 
     /// Waits until there is room for the piece. Tells whether the job has finished, and so needs no more.
-    pub async fn send_input(&self, SendInputRequest { job_id, offset, data, last }: SendInputRequest) -> Result<bool> {
+    pub async fn send_input(&self, caller: &Caller, piece: SendInputRequest) -> Result<bool> {
+        let SendInputRequest { job_id, offset, data, last } = piece;
         let (end, limit) = (offset.saturating_add(data.len() as u64), self.config.limits.max_file_bytes);
         if end > limit {
             return Err(Error::FileTooLarge(limit));
         }
         let mut room = self.wakeups.subscribe(Topic::InputRead(&job_id));
         loop {
-            if JobRow::load(&self.pool, &job_id).await?.state == State::Finished {
+            if JobRow::seen_by(&self.pool, caller, &job_id).await?.state == State::Finished {
                 return Ok(true);
             }
             let Progress { sent_bytes, ended } = self.input_progress(&job_id).await?;
@@ -67,6 +69,7 @@ impl Service {
                 return Ok(false);
             }
             self.wait_for(&mut room).await?;
+            self.check_again(caller).await?;
         }
     }
 
@@ -75,7 +78,7 @@ impl Service {
         let (job_id, position) = (&lease.job_id, offset as i64);
         let mut sent = self.wakeups.subscribe(Topic::InputSent(job_id));
         loop {
-            JobRow::load(&self.pool, job_id).await?.check(lease)?;
+            JobRow::held_by(&self.pool, lease).await?;
             let Progress { sent_bytes, ended } = self.input_progress(job_id).await?;
             if position != sent_bytes {
                 break;

@@ -1,106 +1,145 @@
 //! The cufo API and its queue. All state is in PostgreSQL, so any replica can answer any call.
 
+mod allowance;
 mod api;
+mod claims;
+mod database;
 mod error;
 mod events;
 mod files;
 mod fleet;
+mod gate;
 mod input;
 mod jobs;
+mod metrics;
 mod queue;
+mod recent;
+mod tenants;
+mod tokens;
 mod upkeep;
 mod wakeups;
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use cufo_proto::{
     DESCRIPTORS, MAX_MESSAGE_BYTES,
-    v1::{Limits, jobs_server::JobsServer, workers_server::WorkersServer},
+    v1::{Limits, admin_server::AdminServer, jobs_server::JobsServer, workers_server::WorkersServer},
 };
-pub use error::StartError;
-use sqlx::{
-    PgPool,
-    postgres::{PgConnectOptions, PgPoolOptions},
-    prelude::Connection,
-};
+pub use database::Database;
+pub use error::{Error, StartError};
+use sqlx::PgPool;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use tonic::transport::{Server, server::TcpIncoming};
+use tonic::{
+    service::Routes,
+    transport::{Identity, Server, ServerTlsConfig, server::TcpIncoming},
+};
 use wakeups::Wakeups;
 
 /// How long a stopping service waits for calls in progress.
 const DRAIN: Duration = Duration::from_secs(3);
+/// For a peer that connects and then says nothing.
+const HANDSHAKE: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Config {
+    /// Those on queued and running jobs are for the tenants that have none of their own.
     pub limits: Limits,
     /// How long a worker keeps a job without a heartbeat.
     pub lease: Duration,
-}
-
-/// A database that has the present schema.
-pub struct Database(PgPool);
-
-impl Database {
-    /// Connects to a `postgres://` URL.
-    pub async fn open(url: &str) -> Result<Self, StartError> {
-        Self::open_with(url.parse()?).await
-    }
-
-    /// Connects to the server whose socket is in `folder`, whatever the `PG*` variables say of its address.
-    pub async fn open_private(folder: &Path, port: u16, user: &str) -> Result<Self, StartError> {
-        let options = PgConnectOptions::new_without_pgpass().ssl_mode(sqlx::postgres::PgSslMode::Disable);
-        Self::open_with(options.socket(folder).port(port).username(user).database("postgres")).await
-    }
-
-    async fn open_with(options: PgConnectOptions) -> Result<Self, StartError> {
-        // Not through the pool, which would retry and then report a timeout in place of the cause.
-        let mut connection = sqlx::PgConnection::connect_with(&options).await?;
-        sqlx::migrate!("../migrations").run(&mut connection).await?;
-        connection.close().await?;
-        let pool = PgPoolOptions::new().max_connections(16).acquire_timeout(Duration::from_secs(5));
-        Ok(Self(pool.connect_lazy_with(options)))
-    }
+    /// The certificate and its key, for TLS.
+    pub identity: Option<Identity>,
+    /// Whether anything reads the metrics, some of which cost a query.
+    pub is_measured: bool,
 }
 
 /// What every call and background task works with.
 struct Service {
+    database: Database,
     pool: PgPool,
     config: Config,
     wakeups: Wakeups,
+    known_tokens: gate::KnownTokens,
+    allowances: allowance::Allowances,
+    fleet: recent::Recent<fleet::Fleet>,
+    turn: claims::Turn,
+    metrics: metrics::Metrics,
     stopping: CancellationToken,
 }
 
-/// Answers calls on `listener` until `stop` is cancelled.
-pub async fn serve(
-    listener: TcpListener,
-    Database(pool): Database,
+/// A service that is ready to answer calls.
+pub struct Prepared {
+    server: Server,
     config: Config,
-    stop: CancellationToken,
-) -> Result<(), StartError> {
-    let service = Arc::new(Service { wakeups: Wakeups::new(pool.clone()), pool, config, stopping: stop.clone() });
-    let (health, health_server) = tonic_health::server::health_reporter();
-    let reflection = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(DESCRIPTORS)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-    };
-    let server = Server::builder()
-        .http2_keepalive_interval(Some(Duration::from_secs(30)))
-        .add_service(health_server)
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?)
-        .add_service(JobsServer::new(api::JobsApi(service.clone())))
-        .add_service(WorkersServer::new(api::WorkersApi(service.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES))
-        .serve_with_incoming_shutdown(TcpIncoming::from(listener).with_nodelay(Some(true)), stop.cancelled());
-    let drained = async {
-        stop.cancelled().await;
-        tokio::time::sleep(DRAIN).await;
-    };
-    tokio::select! {
-        served = server => Ok(served?),
-        () = drained => Ok(()),
-        never = upkeep::run(&service, health) => match never {},
-        never = service.wakeups.relay() => match never {},
+}
+
+impl Config {
+    /// Refuses a certificate or a key that cannot be used.
+    pub fn prepare(self) -> Result<Prepared, StartError> {
+        let mut server = Server::builder().http2_keepalive_interval(Some(Duration::from_secs(30)));
+        if let Some(identity) = self.identity.clone() {
+            let tls = ServerTlsConfig::new().identity(identity).timeout(HANDSHAKE);
+            server = server.tls_config(tls).map_err(StartError::Certificate)?;
+        }
+        Ok(Prepared { server, config: self })
     }
+}
+
+impl Prepared {
+    /// Answers calls on `listener` until `stop` is cancelled.
+    pub async fn serve(
+        mut self,
+        listener: TcpListener,
+        database: Database,
+        stop: CancellationToken,
+    ) -> Result<(), StartError> {
+        let service = Arc::new(Service {
+            pool: database.pool.clone(),
+            database,
+            config: self.config,
+            wakeups: Wakeups::default(),
+            known_tokens: Default::default(),
+            allowances: Default::default(),
+            fleet: Default::default(),
+            turn: Default::default(),
+            metrics: metrics::Metrics::new(),
+            stopping: stop.clone(),
+        });
+        let (health, health_server) = tonic_health::server::health_reporter();
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        let routes = Routes::new(health_server)
+            .add_service(reflection().build_v1()?)
+            .add_service(reflection().build_v1alpha()?)
+            .add_service(AdminServer::new(api::AdminApi(service.clone())))
+            .add_service(JobsServer::new(api::JobsApi(service.clone())))
+            .add_service(
+                WorkersServer::new(api::WorkersApi(service.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES),
+            );
+        let guarded =
+            routes.into_axum_router().layer(axum::middleware::from_fn_with_state(service.clone(), gate::guard));
+        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+        let server = self.server.add_routes(guarded.into()).serve_with_incoming_shutdown(incoming, stop.cancelled());
+        let drained = async {
+            stop.cancelled().await;
+            tokio::time::sleep(DRAIN).await;
+        };
+        tokio::select! {
+            served = server => Ok(served?),
+            () = drained => Ok(()),
+            never = upkeep::run(&service, health) => match never {},
+            never = upkeep::tidy(&service) => match never {},
+            never = service.wakeups.relay(&service.pool) => match never {},
+        }
+    }
+}
+
+/// In hexadecimal, from the system's generator.
+fn random<const BYTES: usize>() -> String {
+    let mut bytes = [0; BYTES];
+    getrandom::fill(&mut bytes).expect("the system has no random numbers");
+    hex::encode(bytes)
 }

@@ -1,128 +1,137 @@
-//! The state machine of a job: one function for each transition.
+//! The state machine of a job: one function for each transition but the claim.
 //!
 //! ```text
-//! submit ─▶ queued ──claim──▶ running ──report, expire──▶ finished
-//!            │  ▲───────expire───┘                           ▲
-//!            └────────────────cancel, strand─────────────────┘
+//! submit ─▶ queued ──claim──▶ running ──report, expire, release──▶ finished
+//!            │  ▲──expire, release─┘                                  ▲
+//!            └────────────────────cancel, strand──────────────────────┘
 //! ```
 
 use cufo_proto::{
     Needs, paths,
-    v1::{Capabilities, Event, Job, JobResult, JobSpec, Lease},
+    v1::{Event, Job, JobResult, JobSpec, Lease, Restart, event::Kind},
 };
 use prost::Message;
-use sqlx::PgTransaction;
+use sqlx::{PgConnection, PgTransaction, types::time::OffsetDateTime};
+use tokio::time::Instant;
 
 use crate::{
-    Service,
+    Service, claims,
     error::{Error, Result},
     events, files,
-    fleet::{self, Fleet},
-    jobs::{self, JobRow, State},
+    jobs::{self, JobRow, State, columns},
+    random, tenants,
     wakeups::Topic,
 };
 
-/// How often a job is handed out although no worker ever begins it.
-const MAX_ATTEMPTS: i32 = 3;
+/// More submissions than are ever in the database at once. Only this near its quota do a tenant's take turns.
+const QUOTA_MARGIN: i32 = 256;
+
+pub struct Submission<'a> {
+    pub tenant: &'a str,
+    pub request_id: &'a str,
+    pub spec: &'a JobSpec,
+    pub traceparent: &'a str,
+}
 
 impl Service {
     /// The job that an earlier request with this id made.
-    pub async fn find_request(&self, request_id: &str, spec: &JobSpec) -> Result<Option<JobRow>> {
-        let select = sqlx::query_as("SELECT * FROM jobs WHERE request_id = $1").bind(request_id);
+    pub async fn find_request(&self, submission: &Submission<'_>) -> Result<Option<JobRow>> {
+        let select = sqlx::query_as(concat!("SELECT ", columns!(), " FROM jobs WHERE tenant = $1 AND request_id = $2"));
+        let select = select.bind(submission.tenant).bind(submission.request_id);
         let Some(job): Option<JobRow> = select.fetch_optional(&self.pool).await? else { return Ok(None) };
-        if jobs::load_spec(&self.pool, &job.id).await? != *spec {
+        if jobs::load_spec(&self.pool, &job.id).await? != *submission.spec {
             return Err(Error::RequestIdReused(job.id));
         }
         Ok(Some(job))
     }
 
-    pub async fn submit(&self, request_id: &str, spec: &JobSpec, summary: &Job, traceparent: &str) -> Result<JobRow> {
+    /// Gives nothing if the request's id has been used, or the tenant's queue is full.
+    pub async fn submit(&self, submission: &Submission<'_>, summary: &Job) -> Result<Option<JobRow>> {
         let mut transaction = self.pool.begin().await?;
-        let insert = sqlx::query_as(
-            "WITH job AS (
-                 INSERT INTO jobs (id, request_id, needs, summary, traceparent) VALUES ($1, nullif($2, ''), $3, $4, $5)
-                 ON CONFLICT (request_id) DO NOTHING RETURNING *),
-             spec AS (INSERT INTO job_specs (job_id, spec) SELECT id, $6 FROM job),
-             input AS (INSERT INTO input_streams (job_id) SELECT id FROM job WHERE $7)
-             SELECT * FROM job",
-        )
-        .bind(format!("{:016x}", new_id()))
-        .bind(request_id)
-        .bind(jobs::format_needs(&Needs::of(spec)))
-        .bind(summary.encode_to_vec())
-        .bind(traceparent)
-        .bind(spec.encode_to_vec())
-        .bind(spec.streams_input());
-        let Some(job): Option<JobRow> = insert.fetch_optional(&mut *transaction).await? else {
-            // The same request came in on another connection, and won.
-            transaction.rollback().await?;
-            return self.find_request(request_id, spec).await?.ok_or(sqlx::Error::RowNotFound.into());
-        };
-        if let Some(digest) = files::attach(&mut transaction, &job.id, &spec.digests().collect::<Vec<_>>()).await? {
+        let mut job = self.insert(&mut transaction, submission, summary, QUOTA_MARGIN).await?;
+        if job.is_none() {
+            // Not the tenant's row, which a claim would then pass over and leave with its old turn.
+            let lock = sqlx::query("SELECT pg_advisory_xact_lock(0, hashtext($1))").bind(submission.tenant);
+            lock.execute(&mut *transaction).await?;
+            job = self.insert(&mut transaction, submission, summary, 0).await?;
+        }
+        let Some(job) = job else { return Ok(None) };
+        if let Some(digest) =
+            files::attach(&mut transaction, &job, &submission.spec.digests().collect::<Vec<_>>()).await?
+        {
             return Err(Error::NotFound(format!("uploaded file with the digest {digest}")));
         }
         transaction.commit().await?;
         self.wakeups.wake(Topic::Queue);
-        Ok(job)
+        job.span().in_scope(|| tracing::info!("queued"));
+        Ok(Some(job))
     }
 
-    /// The distinct needs of the queued jobs.
-    async fn queues(&self) -> Result<Vec<String>> {
-        // One index probe for each distinct value, however many jobs wait.
-        let select = sqlx::query_scalar(
-            "WITH RECURSIVE queues (needs) AS (
-                 SELECT min(needs) FROM jobs WHERE state = 'queued'
-                 UNION ALL
-                 SELECT (SELECT min(needs) FROM jobs WHERE state = 'queued' AND needs > queues.needs)
-                 FROM queues WHERE needs IS NOT NULL)
-             SELECT needs FROM queues WHERE needs IS NOT NULL",
-        );
-        Ok(select.fetch_all(&self.pool).await?)
+    async fn insert(
+        &self,
+        connection: &mut PgConnection,
+        submission: &Submission<'_>,
+        summary: &Job,
+        margin: i32,
+    ) -> Result<Option<JobRow>> {
+        let Submission { tenant, request_id, spec, traceparent } = *submission;
+        // The order keeps the count to the index of the queue.
+        let insert = sqlx::query_as(concat!(
+            "WITH job AS (
+                 INSERT INTO jobs (id, tenant, request_id, needs, rank, summary, traceparent)
+                 SELECT $1, name, nullif($3, ''), $4, $5, $6, $7 FROM tenants
+                 WHERE name = $2 AND coalesce(max_queued, $10) - $11 > (
+                     SELECT count(*) FROM (
+                         SELECT FROM jobs WHERE state = 'queued' AND tenant = $2 ORDER BY needs, rank OFFSET 0) AS queued)
+                 ON CONFLICT (tenant, request_id) DO NOTHING RETURNING ",
+            columns!(),
+            "),
+             spec AS (INSERT INTO job_specs (job_id, spec) SELECT id, $8 FROM job),
+             input AS (INSERT INTO input_streams (job_id) SELECT id FROM job WHERE $9)
+             SELECT * FROM job"
+        ))
+        // Random, so that an id says nothing about other jobs.
+        .bind(random::<8>())
+        .bind(tenant)
+        .bind(request_id)
+        .bind(jobs::format_needs(&Needs::of(spec)))
+        .bind(-spec.priority)
+        .bind(summary.encode_to_vec())
+        .bind(traceparent)
+        .bind(spec.encode_to_vec())
+        .bind(spec.streams_input())
+        .bind(tenants::stored(Some(self.config.limits.max_queued_jobs)))
+        .bind(margin);
+        Ok(insert.fetch_optional(connection).await?)
     }
 
-    /// Leases the oldest job that the worker can do.
-    pub async fn claim(&self, worker_id: &str, name: &str, offers: &Capabilities) -> Result<Option<JobRow>> {
-        let mut queues = self.queues().await?;
-        let suit = |needs: Needs| needs.allow(worker_id) && needs.are_met_by(offers);
-        queues.retain(|needs| jobs::parse_needs(needs).is_some_and(suit));
-        if queues.is_empty() {
-            return Ok(None);
-        }
-        let claim = sqlx::query_as(
-            "UPDATE jobs SET state = 'running', attempt = attempt + 1, reported_events = 0, started_at = now(),
-                             worker_id = $2, worker_name = $3, lease_expires_at = now() + $4
-             WHERE id = (
-                 SELECT head.id FROM unnest($1::text[]) AS queue, LATERAL (
-                     SELECT id, sequence FROM jobs WHERE state = 'queued' AND needs = queue
-                     ORDER BY sequence LIMIT 1 FOR UPDATE SKIP LOCKED) AS head
-                 ORDER BY head.sequence LIMIT 1)
-             RETURNING *",
+    /// Extends a lease and its worker's presence, and tells whether the job is cancelled.
+    pub async fn renew(&self, lease: &Lease, is_draining: bool) -> Result<bool> {
+        // It need not reach the disk first: after a crash every lease gets a grace anyway.
+        let renew = sqlx::query_scalar(
+            "WITH job AS (
+                 UPDATE jobs SET lease_expires_at = now() + $4
+                 WHERE id = $1 AND attempt = $2 AND lease_key = $3 AND lease_expires_at IS NOT NULL
+                 RETURNING worker_id, cancel_requested),
+             worker AS (
+                 UPDATE workers SET present_until = now() + $4, draining = $5 WHERE id = (SELECT worker_id FROM job))
+             SELECT cancel_requested, set_config('synchronous_commit', 'off', true) FROM job",
         );
-        Ok(claim.bind(queues).bind(worker_id).bind(name).bind(self.config.lease).fetch_optional(&self.pool).await?)
-    }
-
-    /// Extends a lease, and tells whether the job is cancelled.
-    pub async fn renew(&self, lease: &Lease) -> Result<bool> {
-        let renew = sqlx::query_as(
-            "UPDATE jobs SET lease_expires_at = now() + $3 WHERE id = $1 AND attempt = $2 AND state = 'running'
-             RETURNING worker_id, cancel_requested",
-        );
-        let renew = renew.bind(&lease.job_id).bind(i64::from(lease.attempt)).bind(self.config.lease);
-        let renewed: Option<(String, bool)> = renew.fetch_optional(&self.pool).await?;
-        let (worker_id, cancelled) = renewed.ok_or_else(|| Error::LeaseEnded(lease.job_id.clone()))?;
-        fleet::expect_within(&self.pool, &worker_id, self.config.lease).await?;
-        Ok(cancelled)
+        let renew = renew.bind(&lease.job_id).bind(i64::from(lease.attempt)).bind(&lease.key);
+        let cancelled = renew.bind(self.config.lease).bind(is_draining).fetch_optional(&self.pool).await?;
+        cancelled.ok_or_else(|| Error::lease_ended(lease))
     }
 
     /// Stores those of `batch` that are new. `offset` events of the lease came before it.
     pub async fn report(&self, lease: &Lease, offset: u64, mut batch: Vec<Event>) -> Result<()> {
-        let (transaction, job) = self.lock(&lease.job_id).await?;
-        job.check(lease)?;
+        let (transaction, job) = self.lock_held(lease).await?;
         let Some(repeated) = (job.reported_events as u64).checked_sub(offset) else {
             return Err(Error::Invalid(format!("the offset is {offset}, after {} events", job.reported_events)));
         };
         if batch.iter().rev().skip(1).any(|event| events::result_in(event).is_some()) {
             return Err(Error::Invalid("an event follows the job's result".into()));
+        } else if batch.iter().any(|event| matches!(event.kind, Some(Kind::Restarted(_)))) {
+            return Err(Error::Invalid("only the service restarts a job".into()));
         }
         batch.drain(..batch.len().min(repeated as usize));
         self.record(transaction, &job, batch).await
@@ -130,6 +139,7 @@ impl Service {
 
     pub async fn cancel(&self, id: &str) -> Result<()> {
         let (mut transaction, job) = self.lock(id).await?;
+        let job = job.ok_or_else(|| Error::no_job(id))?;
         match job.state {
             State::Queued => self.record(transaction, &job, vec![JobResult::cancelled().into()]).await?,
             State::Running => {
@@ -143,96 +153,109 @@ impl Service {
         Ok(())
     }
 
-    /// Takes back one job whose worker has fallen silent. Tells whether there was one.
-    pub async fn expire_a_lease(&self) -> Result<bool> {
+    pub async fn release(&self, lease: &Lease, reason: &str) -> Result<()> {
+        let (transaction, job) = self.lock_held(lease).await?;
+        self.take_back(transaction, &job, reason).await
+    }
+
+    /// Takes back one job whose lease had run out at that time. Tells whether there was one.
+    pub async fn expire_a_lease(&self, time: OffsetDateTime) -> Result<bool> {
         let mut transaction = self.pool.begin().await?;
-        let select = sqlx::query_as(
-            "SELECT * FROM jobs WHERE state = 'running' AND lease_expires_at < now() LIMIT 1 FOR UPDATE SKIP LOCKED",
-        );
-        let Some(job): Option<JobRow> = select.fetch_optional(&mut *transaction).await? else { return Ok(false) };
-        let worker = job.worker_name.as_deref().unwrap_or_default();
-        tracing::warn!(job = job.id, worker, "the lease expired");
+        let select = sqlx::query_as(concat!(
+            "SELECT ",
+            columns!(),
+            " FROM jobs WHERE state = 'running' AND lease_expires_at < $1 LIMIT 1 FOR UPDATE SKIP LOCKED"
+        ));
+        let Some(job): Option<JobRow> = select.bind(time).fetch_optional(&mut *transaction).await? else {
+            return Ok(false);
+        };
+        self.take_back(transaction, &job, "stopped answering").await.map(|()| true)
+    }
+
+    /// Queues a locked job again, in its old place, unless it is cancelled or has had all its attempts.
+    async fn take_back(&self, mut transaction: PgTransaction<'_>, job: &JobRow, deed: &str) -> Result<()> {
+        let reason = format!("the worker {} {deed}", job.worker_name.as_deref().unwrap_or_default());
+        job.span().in_scope(|| tracing::warn!(attempt = job.attempt, reason, "the attempt is lost"));
         if job.cancel_requested {
-            self.record(transaction, &job, vec![JobResult::cancelled().into()]).await?;
-        } else if job.reported_events > 0 || job.attempt >= MAX_ATTEMPTS {
-            let lost = JobResult::aborted(format!("the worker {worker} stopped answering while it held the job"));
-            self.record(transaction, &job, vec![lost.into()]).await?;
-        } else {
-            // Nobody has seen anything of this attempt, so another can take its place.
-            let requeue = sqlx::query(
-                "UPDATE jobs SET state = 'queued', started_at = NULL, worker_id = NULL, worker_name = NULL,
-                                 lease_expires_at = NULL
-                 WHERE id = $1",
-            );
-            requeue.bind(&job.id).execute(&mut *transaction).await?;
-            transaction.commit().await?;
-            self.wakeups.wake(Topic::Queue);
+            return self.record(transaction, job, vec![JobResult::cancelled().into()]).await;
+        } else if job.attempt as u32 >= self.config.limits.max_attempts {
+            let lost = JobResult::aborted(format!("{reason}, in attempt {0} of {0}", job.attempt));
+            return self.record(transaction, job, vec![lost.into()]).await;
         }
-        Ok(true)
+        let requeue = sqlx::query(
+            "UPDATE jobs SET state = 'queued', started_at = NULL, worker_id = NULL, worker_name = NULL,
+                             lease_key = NULL, lease_expires_at = NULL, restart_event = last_event + 1
+             WHERE id = $1",
+        );
+        requeue.bind(&job.id).execute(&mut *transaction).await?;
+        events::append(&mut transaction, job, job.attempt + 1, vec![Kind::Restarted(Restart { reason }).into()])
+            .await?;
+        transaction.commit().await?;
+        self.metrics.restarted();
+        self.wakeups.wake(Topic::Progress(&job.id));
+        self.wakeups.wake(Topic::Queue);
+        Ok(())
     }
 
     /// Ends the queued jobs that name their workers, if those have gone. None that starts later could take them.
     pub async fn strand_jobs(&self) -> Result<()> {
-        for queue in self.queues().await? {
-            let Some(needs) = jobs::parse_needs(&queue).filter(|needs| !needs.worker_ids.is_empty()) else { continue };
-            let Some(reason) = Fleet::load(&self.pool).await?.stranding(&needs) else { continue };
+        let (queues, now) = (claims::queues(&self.pool).await?, Instant::now());
+        for queue in queues {
+            let Some(needs) = jobs::parse_needs(&queue.needs).filter(|it| !it.worker_ids.is_empty()) else { continue };
+            let Some(reason) = self.fleet_since(now).await?.stranding(&needs) else { continue };
             loop {
                 let mut transaction = self.pool.begin().await?;
-                let select = sqlx::query_as(
-                    "SELECT * FROM jobs WHERE state = 'queued' AND needs = $1 LIMIT 1 FOR UPDATE SKIP LOCKED",
-                );
-                let job: Option<JobRow> = select.bind(&queue).fetch_optional(&mut *transaction).await?;
-                let Some(job) = job else { break };
+                let select = sqlx::query_as(concat!(
+                    "SELECT ",
+                    columns!(),
+                    " FROM jobs WHERE state = 'queued' AND tenant = $1 AND needs = $2
+                      ORDER BY rank, sequence LIMIT 1 FOR UPDATE SKIP LOCKED"
+                ));
+                let job = select.bind(&queue.tenant).bind(&queue.needs).fetch_optional(&mut *transaction).await?;
+                let Some(job): Option<JobRow> = job else { break };
                 self.record(transaction, &job, vec![JobResult::aborted(&reason).into()]).await?;
             }
         }
         Ok(())
     }
 
-    async fn lock(&self, id: &str) -> Result<(PgTransaction<'static>, JobRow)> {
+    async fn lock(&self, id: &str) -> Result<(PgTransaction<'static>, Option<JobRow>)> {
         let mut transaction = self.pool.begin().await?;
-        let select = sqlx::query_as("SELECT * FROM jobs WHERE id = $1 FOR UPDATE").bind(id);
-        let job = select.fetch_optional(&mut *transaction).await?.ok_or_else(|| Error::no_job(id))?;
+        let select = sqlx::query_as(concat!("SELECT ", columns!(), " FROM jobs WHERE id = $1 FOR UPDATE")).bind(id);
+        let job = select.fetch_optional(&mut *transaction).await?;
         Ok((transaction, job))
+    }
+
+    async fn lock_held(&self, lease: &Lease) -> Result<(PgTransaction<'static>, JobRow)> {
+        let (transaction, job) = self.lock(&lease.job_id).await?;
+        Ok((transaction, JobRow::under(job, lease)?))
     }
 
     /// Appends events to a locked job, and finishes it if the last is a result.
     async fn record(&self, mut transaction: PgTransaction<'_>, job: &JobRow, batch: Vec<Event>) -> Result<()> {
-        if let Some(result) = batch.last().and_then(events::result_in) {
+        let result = batch.last().and_then(events::result_in).cloned();
+        if let Some(result) = &result {
             let names: Vec<_> = result.output_files.iter().map(|output| output.name.as_str()).collect();
             paths::check_tree(&names, &[]).map_err(Error::Invalid)?;
             let digests: Vec<_> = result.digests().collect();
-            if let Some(digest) = files::attach(&mut transaction, &job.id, &digests).await? {
+            if let Some(digest) = files::attach(&mut transaction, job, &digests).await? {
                 return Err(Error::Invalid(format!("no file with the digest {digest} was stored")));
             }
             let finish = sqlx::query(
-                "UPDATE jobs SET state = 'finished', finished_at = now(), lease_expires_at = NULL,
+                "UPDATE jobs SET state = 'finished', finished_at = now(), lease_key = NULL, lease_expires_at = NULL,
                                  outcome = $2, exit_status = $3
                  WHERE id = $1",
             );
             finish.bind(&job.id).bind(result.outcome).bind(result.exit_status).execute(&mut *transaction).await?;
         }
-        let count = sqlx::query(
-            "UPDATE jobs SET last_event = last_event + $2, reported_events = reported_events + $2 WHERE id = $1",
-        );
-        count.bind(&job.id).bind(batch.len() as i64).execute(&mut *transaction).await?;
-        events::append(&mut transaction, &job.id, job.last_event, job.attempt, batch).await?;
+        events::append(&mut transaction, job, job.attempt, batch).await?;
         transaction.commit().await?;
         self.wakeups.wake(Topic::Progress(&job.id));
+        if let Some(result) = &result {
+            self.metrics.finished(&job.tenant, result);
+            let (outcome, exit_status) = (result.outcome().as_str_name(), result.exit_status);
+            job.span().in_scope(|| tracing::info!(outcome, exit_status, "finished"));
+        }
         Ok(())
     }
-}
-
-impl JobRow {
-    /// Refuses a lease that is not the job's present one.
-    pub fn check(&self, lease: &Lease) -> Result<()> {
-        let holds = self.state == State::Running && i64::from(self.attempt) == i64::from(lease.attempt);
-        if holds { Ok(()) } else { Err(Error::LeaseEnded(self.id.clone())) }
-    }
-}
-
-/// Random, so that an id says nothing about other jobs.
-fn new_id() -> u64 {
-    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
-    high ^ low
 }

@@ -1,18 +1,22 @@
 //! Wakes the calls that wait for something, on this replica and on the others.
 //!
-//! A wake-up only saves time. It can be lost, so every waiter also looks again after [`POLL`].
+//! A wake-up only saves time. It can be lost, so every waiter also looks again unasked.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     convert::Infallible,
-    sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use sqlx::{PgPool, postgres::PgListener};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
-const POLL: Duration = Duration::from_secs(1);
+use crate::random;
+
+pub const POLL: Duration = Duration::from_secs(1);
+/// Between two notifications of one replica, so that a busy one sends few.
+const GAP: Duration = Duration::from_millis(5);
 const CHANNEL: &str = "cufo";
 
 pub enum Topic<'a> {
@@ -41,70 +45,89 @@ impl Topic<'_> {
 }
 
 pub struct Wakeups {
-    pool: PgPool,
     /// Marks this replica's own notifications, which PostgreSQL sends back to it.
     replica: String,
     waiters: Mutex<HashMap<String, watch::Sender<()>>>,
+    /// What the other replicas have yet to be told. All that comes during one `NOTIFY` goes in the next.
+    unsent: Mutex<HashSet<String>>,
+    has_unsent: Notify,
 }
 
 /// Take one before looking at the database, so that a change just after the look is not missed.
 pub struct Subscription(watch::Receiver<()>);
 
 impl Subscription {
-    pub async fn wait(&mut self) {
-        tokio::time::timeout(POLL, self.0.changed()).await.ok();
+    /// Tells whether a wake-up came.
+    pub async fn wait(&mut self) -> bool {
+        tokio::time::timeout(POLL, self.0.changed()).await.is_ok()
+    }
+}
+
+impl Default for Wakeups {
+    fn default() -> Self {
+        Self { replica: random::<8>(), waiters: Mutex::default(), unsent: Mutex::default(), has_unsent: Notify::new() }
     }
 }
 
 impl Wakeups {
-    pub fn new(pool: PgPool) -> Self {
-        Self { pool, replica: uuid::Uuid::new_v4().to_string(), waiters: Mutex::default() }
-    }
-
-    fn waiters(&self) -> MutexGuard<'_, HashMap<String, watch::Sender<()>>> {
-        self.waiters.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn subscribe(&self, topic: Topic<'_>) -> Subscription {
-        Subscription(self.waiters().entry(topic.key()).or_default().subscribe())
+        Subscription(self.waiters.lock().entry(topic.key()).or_default().subscribe())
     }
 
     /// Call it after the commit: inside a transaction, `NOTIFY` makes commits wait for each other.
     pub fn wake(&self, topic: Topic<'_>) {
         let key = topic.key();
         self.wake_here(&key);
-        let notify = sqlx::query("SELECT pg_notify($1, $2)").bind(CHANNEL).bind(format!("{} {key}", self.replica));
-        let pool = self.pool.clone();
-        tokio::spawn(async move { notify.execute(&pool).await.ok() });
+        self.unsent.lock().insert(format!("{} {key}", self.replica));
+        self.has_unsent.notify_one();
     }
 
     fn wake_here(&self, key: &str) {
-        if let Some(waiters) = self.waiters().get(key) {
+        if let Some(waiters) = self.waiters.lock().get(key) {
             waiters.send_replace(());
         }
     }
 
     pub fn forget_unused_topics(&self) {
-        self.waiters().retain(|_, waiters| !waiters.is_closed());
+        self.waiters.lock().retain(|_, waiters| !waiters.is_closed());
     }
 
-    /// Passes on the other replicas' wake-ups.
-    pub async fn relay(&self) -> Infallible {
-        loop {
-            let Err(error) = self.listen().await;
-            tracing::debug!("not listening for notifications: {error}");
-            tokio::time::sleep(POLL).await;
+    /// Exchanges wake-ups with the other replicas.
+    pub async fn relay(&self, pool: &PgPool) -> Infallible {
+        let receive = async {
+            loop {
+                if let Err(error) = self.listen(pool).await {
+                    tracing::debug!("not listening for notifications: {error}");
+                    tokio::time::sleep(POLL).await;
+                }
+            }
+        };
+        let send = async {
+            loop {
+                self.has_unsent.notified().await;
+                let unsent: Vec<_> = self.unsent.lock().drain().collect();
+                let notify = sqlx::query("SELECT pg_notify($1, text) FROM unnest($2::text[]) AS text").bind(CHANNEL);
+                notify.bind(unsent).execute(pool).await.ok();
+                tokio::time::sleep(GAP).await;
+            }
+        };
+        tokio::select! {
+            never = receive => never,
+            never = send => never,
         }
     }
 
-    async fn listen(&self) -> Result<Infallible, sqlx::Error> {
-        let mut listener = PgListener::connect_with(&self.pool).await?;
+    /// Ends when the connection does.
+    async fn listen(&self, pool: &PgPool) -> Result<(), sqlx::Error> {
+        let mut listener = PgListener::connect_with(pool).await?;
         listener.listen(CHANNEL).await?;
-        loop {
-            let notification = listener.recv().await?;
+        // For all that was missed until now.
+        self.waiters.lock().values().for_each(|waiters| waiters.send_replace(()));
+        while let Some(notification) = listener.try_recv().await? {
             if let Some((_, key)) = notification.payload().split_once(' ').filter(|(from, _)| *from != self.replica) {
                 self.wake_here(key);
             }
         }
+        Ok(())
     }
 }

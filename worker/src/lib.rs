@@ -17,42 +17,43 @@ mod wire;
 
 use std::{fs::File, io, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use cufo_proto::{
     Bytes,
     v1::{JobResult, JobSpec},
 };
-use folder::{JobFolder, ReturnLimits};
+use folder::{JobFolder, ReturnLimits, scratch::Scratch};
 pub use pipeline::{Program, check, on_compiler_stack};
 use sandbox::Sandbox;
-use tempfile::TempDir;
 use toolchain::Toolchain;
 
 pub struct Worker {
     toolchain: Toolchain,
     /// Absent in a worker that only builds.
     sandbox: Option<Sandbox>,
+    /// Absent in one that serves only its own user.
+    limits: Option<sandbox::Limits>,
     modules: pipeline::ModuleCache,
-    /// Holds every file that the worker makes.
-    scratch: TempDir,
-    /// systemd removes old temporary files, except in a folder that is locked.
-    _scratch_lock: File,
+    scratch: Scratch,
 }
 
 impl Worker {
     /// A worker that can build. It takes [`Self::with_sandbox`] to run what it builds.
     pub fn new(toolchain: Toolchain) -> Result<Self> {
         toolchain.gfortran()?;
-        let scratch = TempDir::with_prefix("cufo-").context("cannot make a temporary folder")?;
-        let lock = File::open(scratch.path())?;
-        lock.try_lock().ok();
-        Ok(Self { toolchain, sandbox: None, modules: Default::default(), scratch, _scratch_lock: lock })
+        let scratch = Scratch::new().context("cannot make a temporary folder")?;
+        Ok(Self { toolchain, sandbox: None, limits: None, modules: Default::default(), scratch })
     }
 
     /// Fails, with the reason, if programs cannot be started that way on this host.
     pub async fn with_sandbox(mut self, isolation: sandbox::Isolation) -> Result<Self> {
         self.sandbox = Some(Sandbox::new(isolation, &self.toolchain, self.scratch.path()).await?);
         Ok(self)
+    }
+
+    pub fn with_limits(self, limits: sandbox::Limits) -> Result<Self> {
+        ensure!(sandbox::watchdog::can_see(), "cannot limit a job's memory: the kernel lacks CONFIG_PROC_CHILDREN");
+        Ok(Self { limits: Some(limits), ..self })
     }
 
     /// A place for one job, where the caller puts its data files.
@@ -72,6 +73,8 @@ impl Worker {
 
 /// A job with all its files at hand.
 pub struct Job {
+    /// Nothing that is kept of one tenant's job serves another's.
+    pub tenant: String,
     /// Sources and includes have their contents, not digests.
     pub spec: JobSpec,
     /// Stands for the spec's.

@@ -89,7 +89,8 @@ pub struct ToolRun {
 }
 
 pub async fn run_tool(mut command: Command) -> io::Result<ToolRun> {
-    const MAX_LOG_BYTES: u64 = 1 << 20;
+    // ptxas says a few hundred bytes of each entry point.
+    const MAX_LOG_BYTES: u64 = 16 << 20;
     command.env("LC_ALL", "C").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
     let mut tool = Owned::spawn(command, Signal::SIGKILL)?;
     let mut stderr = tool.child.stderr.take().expect("standard error is piped");

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use cufo_proto::v1::Toolkit;
+use cufo_proto::{Access, v1::Toolkit};
 use cufo_worker::{site::Site, toolchain::Toolchain};
 use itertools::Itertools;
 
@@ -24,9 +24,11 @@ const ITEMS: &[[&str; 2]] = &[
     ["ccall, ccnative, rdc, lineinfo", "Accepted with no effect, like others that concern only linking or debugging"],
 ];
 
-pub async fn gpu_items(server: Option<&str>, flag: &str) -> Result<u8> {
+pub async fn gpu_items(server: Option<&Access>, flag: &str) -> Result<u8> {
     let offers = match server {
-        Some(url) => Remote::new(url)?.targets().await?.workers.into_iter().flat_map(|it| it.capabilities).collect(),
+        Some(access) => {
+            Remote::new(access)?.targets().await?.workers.into_iter().flat_map(|it| it.capabilities).collect()
+        }
         None => vec![Toolchain::find(true, Site::default()).capabilities()],
     };
     let toolkits = offers.into_iter().flat_map(|offers| offers.toolkits).collect_vec();
@@ -45,7 +47,7 @@ pub async fn gpu_items(server: Option<&str>, flag: &str) -> Result<u8> {
     rows.extend(ITEMS.iter().map(|row| row.map(String::from)));
 
     let prefix = if flag == "-ta" { "tesla:" } else { "" };
-    let place = show::plain(server.unwrap_or("this machine"));
+    let place = show::plain(server.map_or("this machine", |access| &access.url));
     writeln!(io::stdout(), "{flag}={prefix}ITEM[,ITEM]…, with the targets and toolkits of {place}\n")?;
     show::table(io::stdout(), rows.into_iter().map(|[item, meaning]| [format!("  {item}"), meaning]))?;
     Ok(0)

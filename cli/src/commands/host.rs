@@ -1,14 +1,15 @@
-//! What a machine or a service offers: `targets` and `doctor`.
+//! What a machine or a service offers: `targets`, `workers` and `doctor`.
 
 use std::{
     io,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow};
 use cufo_proto::{
-    list_targets,
-    v1::{Capabilities, WorkerState},
+    Access, list_targets,
+    v1::{Capabilities, WorkerState, WorkerStatus},
 };
 use cufo_worker::{
     Worker,
@@ -21,14 +22,14 @@ use itertools::Itertools;
 
 use crate::{remote::Remote, show, up::postgres};
 
-pub async fn targets(server: Option<&str>, site: Site) -> Result<u8> {
-    let Some(url) = server else {
+pub async fn targets(server: Option<&Access>, site: Site) -> Result<u8> {
+    let Some(access) = server else {
         show::table(io::stdout(), offers(&Toolchain::find(true, site).capabilities()))?;
         return Ok(0);
     };
-    let listed = Remote::new(url)?.targets().await?;
+    let listed = Remote::new(access)?.targets().await?;
     let mut rows = Vec::new();
-    let capabilities = |worker: &cufo_proto::v1::WorkerStatus| worker.capabilities.clone().unwrap_or_default();
+    let capabilities = |worker: &WorkerStatus| worker.capabilities.clone().unwrap_or_default();
     for alike in listed.workers.iter().map(capabilities).unique_by(|offers| format!("{offers:?}")) {
         let states = listed.workers.iter().filter(|worker| capabilities(worker) == alike).counts_by(|w| w.state());
         let counts = states
@@ -45,7 +46,31 @@ pub async fn targets(server: Option<&str>, site: Site) -> Result<u8> {
     let limits = listed.limits.unwrap_or_default();
     let (default, most) = (limits.default_time_limit_seconds, limits.max_time_limit_seconds);
     rows.push(["time limit".into(), format!("{default} s by default, {most} s at most")]);
+    let running = limits.max_running_jobs.map(|quota| format!(", {quota} running")).unwrap_or_default();
+    rows.push(["quotas".into(), format!("{} jobs queued{running}", limits.max_queued_jobs)]);
+    let kept = |seconds| humantime::format_duration(Duration::from_secs_f64(seconds)).to_string();
+    rows.extend(limits.retention_seconds.map(|seconds| ["jobs are kept".into(), kept(seconds)]));
     show::table(io::stdout(), rows)?;
+    Ok(0)
+}
+
+pub async fn workers(remote: &Remote) -> Result<u8> {
+    let heads = ["NAME", "STATE", "JOB", "GPUS", "TOOLKITS", "FAULT"].map(String::from);
+    let row = |worker: WorkerStatus| {
+        let (state, offers) =
+            (show::words(worker.state().as_str_name(), "WORKER_STATE_"), worker.capabilities.unwrap_or_default());
+        let gpus = offers
+            .gpus
+            .iter()
+            .map(show::device)
+            .dedup_with_count()
+            .map(|(count, gpu)| format!("{count} × {gpu}"))
+            .join(", ");
+        let toolkits = offers.toolkits.iter().map(|toolkit| &toolkit.version).join(", ");
+        let dashed = |text: String| if text.is_empty() { "-".into() } else { text };
+        [worker.name, state, dashed(worker.job_id), dashed(gpus), dashed(toolkits), worker.fault]
+    };
+    show::table(io::stdout(), [heads].into_iter().chain(remote.targets().await?.workers.into_iter().map(row)))?;
     Ok(0)
 }
 
@@ -73,7 +98,7 @@ fn offers(offers: &Capabilities) -> Vec<[String; 2]> {
 }
 
 /// Exits with 1 if `cufo run` lacks something: the server if one is named, and otherwise a part of this machine.
-pub async fn doctor(server: Option<&str>, site: Site) -> Result<u8> {
+pub async fn doctor(server: Option<&Access>, site: Site) -> Result<u8> {
     let toolchain = Toolchain::find(true, site);
     let path = |path: &Path| path.display().to_string();
     let is_local = server.is_none();
@@ -88,10 +113,10 @@ pub async fn doctor(server: Option<&str>, site: Site) -> Result<u8> {
     let sandbox = async { Worker::new(toolchain)?.with_sandbox(Isolation::Bubblewrap).await };
     checks.push(("sandbox", is_local, sandbox.await.map(|_| "bubblewrap works".into())));
     checks.push(("PostgreSQL", false, postgres::programs(None).map(|folder| path(&folder))));
-    if let Some(url) = server {
-        let workers = async { Remote::new(url)?.targets().await }.await.map(|listed| listed.workers);
+    if let Some(access) = server {
+        let workers = async { Remote::new(access)?.targets().await }.await.map(|listed| listed.workers);
         let present = workers.map(|all| all.iter().filter(|worker| worker.state() != WorkerState::Absent).count());
-        checks.push(("server", true, present.map(|count| format!("{url}; workers connected: {count}"))));
+        checks.push(("server", true, present.map(|count| format!("{}; workers connected: {count}", access.url))));
     }
 
     let lacks_something = checks.iter().any(|(_, is_needed, found)| *is_needed && found.is_err());

@@ -9,7 +9,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use cufo_proto::v1::{Action, DeviceKind, JobResult, JobSpec, Outcome, OutputFile, watch_job_response::Update};
+use cufo_proto::{
+    Access,
+    v1::{Action, DeviceKind, JobResult, JobSpec, Outcome, OutputFile, watch_job_response::Update},
+};
 use cufo_worker::{
     Finished, Job, Worker,
     folder::{JobFolder, ReturnLimits},
@@ -23,7 +26,7 @@ use tracing::Instrument;
 use crate::{
     args::{ResultArgs, SandboxArgs},
     output::Destination,
-    remote::{Remote, site_modules},
+    remote::{Remote, Restarted, Watch, site_modules},
     report,
     request::Request,
     show::{self, Console, Detail},
@@ -32,7 +35,7 @@ use crate::{
 
 /// `run` and `build`.
 pub async fn execute(
-    server: Option<&str>,
+    server: Option<&Access>,
     site_file: Option<&Path>,
     mut request: Request,
     mut results: ResultArgs,
@@ -51,7 +54,7 @@ pub async fn execute(
     let name = if request.spec.action() == Action::Run { "cufo run" } else { "cufo build" };
     let span = tracing::info_span!("command", otel.name = name);
     match server {
-        Some(url) => on_server(&Remote::new(url)?, request, results, output).instrument(span).await,
+        Some(access) => on_server(&Remote::new(access)?, request, results, output).instrument(span).await,
         None => here(Site::load(site_file)?, request, results, output, local).instrument(span).await,
     }
 }
@@ -80,10 +83,11 @@ async fn on_server(remote: &Remote, request: Request, results: &ResultArgs, outp
     let interrupted = signals::token_for(signals::INTERRUPT)?;
     let id = remote.submit(spec).await?.id;
     let console = Console::open(Some(&id), Detail::Everything);
-    let mut input_failure = None;
+    let (mut input_failure, mut owes_input) = (None, streamed_input.is_some());
     let cancel_when_asked = async {
         // A program must not take a part of its input for the whole, nor wait for the rest.
-        let input_fails = async { remote.stream_input(&id, streamed_input?).await.err() };
+        let input_fails =
+            async { remote.stream_input(&id, streamed_input?).await.inspect(|()| owes_input = false).err() };
         tokio::select! {
             _ = interrupted.run_until_cancelled(console.broken()) => {}
             Some(failure) = input_fails => input_failure = Some(failure),
@@ -92,10 +96,17 @@ async fn on_server(remote: &Remote, request: Request, results: &ResultArgs, outp
         std::future::pending().await
     };
     let watched = tokio::select! {
-        watched = remote.watch(&id, false, async |update| console.show(update).await) => watched,
+        watched = remote.watch(&id, Watch::Output, async |update| console.show(update).await) => watched,
         failure = cancel_when_asked => failure,
     };
     let shown = console.close().await;
+    if let Some(Restarted { reason, .. }) = watched.as_ref().err().and_then(|error| error.downcast_ref()) {
+        if owes_input {
+            remote.cancel(&id).await?;
+            bail!("job {id} is cancelled: {reason}, and a new attempt would need the rest of standard input");
+        }
+        return watched.map(|_| 0);
+    }
     let advice = || format!("lost touch with job {id}, which `cufo logs --follow {id}` finds again");
     let result = watched.with_context(advice)?.with_context(advice)?;
     let status = shown.map(|()| show::ending(&result));
@@ -121,8 +132,15 @@ async fn here(
         return Ok(show::ending(&JobResult::cancelled()));
     };
     let folder = Arc::new(folder?);
-    let job =
-        Job { spec, standard_input, folder, time_limit, max_output_bytes: None, return_limits: ReturnLimits::NONE };
+    let job = Job {
+        tenant: String::new(),
+        spec,
+        standard_input,
+        folder,
+        time_limit,
+        max_output_bytes: None,
+        return_limits: ReturnLimits::NONE,
+    };
 
     let console = Console::open(None, Detail::Everything);
     let interruption = async {
@@ -178,11 +196,11 @@ pub(super) async fn local_worker(spec: &mut JobSpec, site: Site, local: &Sandbox
 }
 
 /// Asks the server only for the modules of libraries that this machine lacks.
-pub async fn check(server: Option<&str>, site: &Site, Request { spec, options, .. }: Request) -> Result<u8> {
+pub async fn check(server: Option<&Access>, site: &Site, Request { spec, options, .. }: Request) -> Result<u8> {
     let is_unknown = |name: &String| site.library(name).is_none() && !libraries::SYSTEM.contains(&name.as_str());
     let unknown: Vec<_> = libraries::required(&options, DeviceKind::Unspecified).filter(is_unknown).collect();
     let modules = match server.filter(|_| !unknown.is_empty()) {
-        Some(url) => site_modules(&Remote::new(url)?.targets().await?.workers, &unknown),
+        Some(access) => site_modules(&Remote::new(access)?.targets().await?.workers, &unknown),
         None => Vec::new(),
     };
     let (diagnostics, checked) = cufo_worker::check(&spec, site, modules).await?;

@@ -4,15 +4,14 @@ use std::{io, path::PathBuf};
 
 use anyhow::{Context, Result};
 use cufo_proto::v1::{Action, Job, JobResult, JobState, Outcome};
-use prost_types::Timestamp;
 
 use super::job::deliver;
 use crate::{
     args::ResultArgs,
     keep,
     output::Destination,
-    remote::Remote,
-    show::{self, Console, Detail},
+    remote::{Remote, Watch},
+    show::{self, Console, Detail, time},
 };
 
 /// The outcome of a finished job, and the state of any other.
@@ -30,20 +29,20 @@ fn kind(job: &Job) -> String {
     }
 }
 
-fn time(timestamp: Option<Timestamp>) -> String {
-    timestamp.map(|timestamp| Timestamp { nanos: 0, ..timestamp }.to_string()).unwrap_or_default()
-}
-
 fn exit_status(job: &Job) -> String {
     job.result.as_ref().map(|result| result.exit_status.to_string()).unwrap_or_default()
 }
 
-pub async fn jobs(remote: &Remote, limit: u32) -> Result<u8> {
-    let heads = ["ID", "STATE", "EXIT", "SUBMITTED", "KIND", "SOURCES"].map(String::from);
+pub async fn jobs(remote: &Remote, limit: u32, all_tenants: bool) -> Result<u8> {
+    let heads = ["ID", "TENANT", "STATE", "EXIT", "SUBMITTED", "KIND", "SOURCES"].map(String::from);
     let row = |job: Job| {
-        [job.id.clone(), state(&job), exit_status(&job), time(job.submit_time), kind(&job), job.source_names.join(" ")]
+        let (state, sources) = (state(&job), job.source_names.join(" "));
+        [job.id.clone(), job.tenant.clone(), state, exit_status(&job), time(job.submit_time), kind(&job), sources]
     };
-    show::table(io::stdout(), [heads].into_iter().chain(remote.jobs(limit).await?.into_iter().map(row)))?;
+    let rows = [heads].into_iter().chain(remote.jobs(limit, all_tenants).await?.into_iter().map(row));
+    let shown =
+        |[id, tenant, rest @ ..]: [String; 7]| [id].into_iter().chain(all_tenants.then_some(tenant)).chain(rest);
+    show::table(io::stdout(), rows.map(shown))?;
     Ok(0)
 }
 
@@ -51,10 +50,14 @@ pub async fn status(remote: &Remote, id: &str) -> Result<u8> {
     let job = remote.job(id).await?;
     let result = job.result.clone().unwrap_or_default();
     let time_limit = (job.action() == Action::Run).then(|| format!("{} s", job.time_limit_seconds));
+    let unless_zero = |number: i64| if number == 0 { String::new() } else { number.to_string() };
     let facts = [
         ("id", job.id.clone()),
         ("state", state(&job)),
         ("waiting", job.wait_reason.clone()),
+        ("position", unless_zero(job.queue_position as i64)),
+        ("priority", unless_zero(job.priority.into())),
+        ("attempts", if job.attempts > 1 { job.attempts.to_string() } else { String::new() }),
         ("exit status", exit_status(&job)),
         ("reason", result.message),
         ("kind", kind(&job)),
@@ -71,10 +74,10 @@ pub async fn status(remote: &Remote, id: &str) -> Result<u8> {
     Ok(0)
 }
 
-async fn watch(remote: &Remote, id: &str, stored_only: bool, detail: Detail) -> Result<Option<JobResult>> {
-    let console = Console::open(Some(id), detail);
+async fn watch(remote: &Remote, id: &str, watch: Watch) -> Result<Option<JobResult>> {
+    let console = Console::open(Some(id), if watch == Watch::Result { Detail::StatusOnly } else { Detail::Everything });
     let watched = tokio::select! {
-        watched = remote.watch(id, stored_only, async |update| console.show(update).await) => watched,
+        watched = remote.watch(id, watch, async |update| console.show(update).await) => watched,
         () = console.broken() => Ok(None),
     };
     console.close().await?;
@@ -82,7 +85,7 @@ async fn watch(remote: &Remote, id: &str, stored_only: bool, detail: Detail) -> 
 }
 
 pub async fn logs(remote: &Remote, id: &str, follow: bool) -> Result<u8> {
-    if let Some(result) = watch(remote, id, !follow, Detail::Everything).await? {
+    if let Some(result) = watch(remote, id, if follow { Watch::Output } else { Watch::Stored }).await? {
         show::ending(&result);
     }
     Ok(0)
@@ -105,7 +108,7 @@ pub async fn wait(remote: &Remote, ids: &[String], output: Option<PathBuf>) -> R
         let protected: Vec<_> = file_names(&job).into_iter().map(PathBuf::from).collect();
         let mut result = match job.result {
             Some(result) => result,
-            None => watch(remote, &job.id, false, Detail::StatusOnly).await?.context("the job has no result")?,
+            None => watch(remote, &job.id, Watch::Result).await?.context("the job has no result")?,
         };
         if result.outcome() == Outcome::CompileError {
             result.message = format!("the program did not compile; `cufo logs {}` says why", job.id);

@@ -1,23 +1,30 @@
 //! The parts, for operators: `serve` and `worker`.
 
-use std::time::Duration;
+use std::{env, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use cufo_proto::v1::Limits;
+use cufo_proto::{Access, v1::Limits};
 use cufo_service::{Config, Database};
-use cufo_worker::{Worker, agent, site::Site, toolchain::Toolchain};
+use cufo_worker::{Worker, agent, sandbox, site::Site, toolchain::Toolchain};
 use itertools::Itertools;
+use nix::sys::{
+    resource::{Resource, getrlimit, setrlimit},
+    sysinfo::sysinfo,
+};
 use tokio::net::TcpListener;
+use tonic::transport::Identity;
 
 use crate::{
-    args::{Device, ServiceArgs, WorkerArgs},
-    show, signals,
+    access,
+    args::{DatabaseArgs, Device, ServiceArgs, WorkerArgs},
+    show, signals, telemetry,
 };
 
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(600);
 
 impl ServiceArgs {
-    pub fn config(&self) -> Result<Config> {
+    /// Also starts the metrics.
+    pub async fn config(&self) -> Result<Config> {
         let default_timeout = self.default_timeout.unwrap_or(DEFAULT_TIME_LIMIT.min(self.max_timeout));
         ensure!(default_timeout <= self.max_timeout, "--default-timeout is above --max-timeout");
         let limits = Limits {
@@ -26,32 +33,62 @@ impl ServiceArgs {
             max_output_bytes: self.max_output,
             max_file_bytes: self.max_file,
             max_returned_bytes: self.max_returned,
+            max_queued_jobs: self.max_queued,
+            max_running_jobs: self.max_running,
+            max_calls_per_second: self.max_call_rate,
+            max_open_calls: self.max_open_calls,
+            max_unused_upload_bytes: self.max_unused,
+            max_attempts: self.max_attempts,
+            retention_seconds: self.retention.map(|period| period.as_secs_f64()),
         };
-        Ok(Config { limits, lease: Duration::from_secs(self.lease) })
+        let identity = match self.tls_cert.as_ref().zip(self.tls_key.as_ref()) {
+            Some((certificate, key)) => Some(Identity::from_pem(access::read(certificate)?, access::read(key)?)),
+            None => None,
+        };
+        let is_measured = telemetry::start_metrics(self.metrics.as_deref()).await?;
+        Ok(Config { limits, lease: Duration::from_secs(self.lease), identity, is_measured })
+    }
+
+    /// Gives the listener and its URL's scheme.
+    pub async fn listen(&self, address: &str) -> Result<(TcpListener, &'static str)> {
+        let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        ensure!(
+            listener.local_addr()?.ip().is_loopback() || self.tls_cert.is_some() || self.allow_plaintext,
+            "without TLS, tokens would reach {address} in the clear; give --tls-cert and --tls-key, which \
+             `cufo certificate` can make, or else --allow-plaintext"
+        );
+        // Each client takes a descriptor, and the usual 1,024 are soon gone.
+        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        setrlimit(Resource::RLIMIT_NOFILE, most.min(1 << 16), most)?;
+        Ok((listener, if self.tls_cert.is_some() { "https" } else { "http" }))
     }
 }
 
-pub async fn listen(address: &str) -> Result<TcpListener> {
-    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-    let address = listener.local_addr()?;
-    if !address.ip().is_loopback() {
-        tracing::warn!("there is no authentication: anyone who can reach {address} can run programs and read all jobs");
+impl DatabaseArgs {
+    pub async fn open(&self) -> Result<Database> {
+        let url = self.database_url.as_ref().context("give --database-url, or set CUFO_DATABASE_URL")?;
+        let has_password =
+            |url: url::Url| url.password().is_some() || url.query_pairs().any(|(key, _)| key == "password");
+        ensure!(
+            !(url.parse().is_ok_and(has_password) && env::args_os().any(|word| word.to_string_lossy().ends_with(url))),
+            "every user of this machine can read a command's arguments; put a URL with a password in CUFO_DATABASE_URL"
+        );
+        Ok(Database::open(url).await?)
     }
-    Ok(listener)
 }
 
-pub async fn serve(database_url: &str, address: &str, options: &ServiceArgs) -> Result<u8> {
-    let config = options.config()?;
-    let database = Database::open(database_url).await?;
+pub async fn serve(database: &DatabaseArgs, address: &str, options: &ServiceArgs) -> Result<u8> {
+    let service = options.config().await?.prepare()?;
+    let database = database.open().await?;
     let stop = signals::token_for(signals::INTERRUPT_OR_TERMINATE)?;
-    let listener = listen(address).await?;
-    tracing::info!("listening on http://{}", listener.local_addr()?);
-    cufo_service::serve(listener, database, config, stop).await?;
+    let (listener, scheme) = options.listen(address).await?;
+    tracing::info!("listening on {scheme}://{}", listener.local_addr()?);
+    service.serve(listener, database, stop).await?;
     Ok(0)
 }
 
-pub async fn work(server: &str, name: Option<String>, options: &WorkerArgs, site: Site) -> Result<u8> {
-    let stop = signals::token_for(signals::INTERRUPT_OR_TERMINATE)?;
+pub async fn work(server: &Access, name: Option<String>, options: &WorkerArgs, site: Site) -> Result<u8> {
+    let stops = signals::stops()?;
     let toolchain = Toolchain::find(options.device != Some(Device::Cpu), site);
     if let (Some(Device::Gpu), Err(reason)) = (options.device, &toolchain.gpus) {
         bail!("there is no GPU here: {reason}");
@@ -61,7 +98,10 @@ pub async fn work(server: &str, name: Option<String>, options: &WorkerArgs, site
     if offers.toolkits.is_empty() {
         tracing::warn!("NVRTC is not installed, so only CPU-device runs are served; `cufo setup` installs it");
     }
-    let worker = Worker::new(toolchain)?.with_sandbox(options.sandbox.isolation()).await?;
+    let memory_bytes = options.max_memory.unwrap_or(sysinfo()?.ram_total() / 4 * 3);
+    let limits =
+        sandbox::Limits { memory_bytes, disk_bytes: options.max_disk, processes: options.max_processes.into() };
+    let worker = Worker::new(toolchain)?.with_sandbox(options.sandbox.isolation()).await?.with_limits(limits)?;
     if options.sandbox.no_sandbox {
         tracing::warn!("there is no sandbox: programs have all the rights of this user");
     }
@@ -69,8 +109,8 @@ pub async fn work(server: &str, name: Option<String>, options: &WorkerArgs, site
     let toolkits = offers.toolkits.iter().map(|toolkit| &toolkit.version).join(", ");
     let gpus = offers.gpus.iter().map(show::device).join(", ");
     let libraries = offers.libraries.iter().map(|library| &library.name).join(", ");
-    tracing::info!(name, toolkits, gpus, libraries, "taking jobs from {server}");
-    agent::work(&worker, server, &name, stop).await?;
+    tracing::info!(name, toolkits, gpus, libraries, "taking jobs from {}", server.url);
+    agent::work(&worker, server, &name, &stops).await?;
     Ok(0)
 }
 

@@ -20,6 +20,8 @@ use crate::request::{Request, input};
 
 /// For all the files inside a spec together.
 const INLINE_BYTES: usize = 1 << 20;
+/// From this size on, it is worth a call to learn the service's limit.
+const ASKING_BYTES: u64 = 16 << 20;
 
 impl Remote {
     /// Gives a spec that fits in one message, and that the service can route. For a client that `stays` with
@@ -91,6 +93,12 @@ impl Remote {
             return Ok(Body::Contents(start.into()));
         }
         let size = file.metadata()?.len();
+        // The service would refuse it only once that much had come.
+        if size > ASKING_BYTES
+            && let Some(limit) = self.targets().await?.limits.map(|limits| limits.max_file_bytes)
+        {
+            ensure!(size <= limit, "the file is larger than the service's limit of {limit} bytes");
+        }
         let upload = self.call(async |mut client| {
             let copy = file.try_clone().and_then(|mut copy| copy.rewind().map(|()| copy));
             let copy = tokio::fs::File::from_std(copy.map_err(|error| Status::internal(error.to_string()))?);

@@ -7,9 +7,12 @@ pub mod variants;
 
 use std::{collections::BTreeMap, env, fs::File, path::PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use cufo_compiler::{Options, SourceFile};
-use cufo_proto::v1::{self, Action, DeviceKind, JobSpec, RunOptions, file::Body};
+use cufo_proto::{
+    Secret,
+    v1::{self, Action, DeviceKind, JobSpec, RunOptions, file::Body},
+};
 use cufo_worker::{on_compiler_stack, toolchain::folder_name};
 use data::Data;
 use sources::Program;
@@ -40,7 +43,7 @@ pub async fn make(
     run: Option<(RunArgs, TraceArgs)>,
     mut flags: Vec<String>,
 ) -> Result<Request> {
-    let BuildArgs { files, choices } = build;
+    let BuildArgs { files, choices, priority } = build;
     answer_version_flags(&mut flags);
     let options = Options::parse(&flags)?;
     let search = options.clone();
@@ -57,6 +60,7 @@ pub async fn make(
         run: run.map(|(run, trace)| run_options(run, trace, &data)).transpose()?,
         edited_cuda: choices.use_cuda.map(read).transpose()?.map(inline),
         sanitize: choices.sanitize,
+        priority,
         ..JobSpec::default()
     };
     spec.validate().map_err(|fault| anyhow!(fault))?;
@@ -97,6 +101,9 @@ fn run_options(run: RunArgs, trace: TraceArgs, data: &Data) -> Result<RunOptions
             None => (&*setting, env::var(&setting).with_context(|| format!("cannot pass on `{setting}`"))?),
         };
         environment.insert(name.into(), value);
+    }
+    if let Some((name, _)) = environment.iter().find(|(_, value)| Secret::is_within(value)) {
+        bail!("`{name}` holds a token, which the program could read and the service would store");
     }
     let device = match run.device {
         None => DeviceKind::Unspecified,

@@ -30,7 +30,7 @@ pub async fn make(texts: &[String], build: BuildArgs, run: RunArgs, mut flags: V
     let (mut requests, mut piped) = (Vec::new(), None);
     for text in texts {
         let (own, flags) = parse(text, &flags).with_context(|| format!("in the variant `{text}`"))?;
-        let build = BuildArgs { files: build.files.clone(), choices: merge(own.choices, &build.choices) };
+        let build = BuildArgs { files: build.files.clone(), choices: merge(own.choices, &build.choices), ..build };
         let run = RunArgs { env: [&run.env[..], &own.env].concat(), ..run.clone() };
         let mut request = super::make(Action::Run, build, Some((run, TraceArgs::default())), flags).await?;
         if let Some(input) = request.standard_input.take().filter(|_| piped.is_none())

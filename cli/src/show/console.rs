@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use cufo_proto::v1::{Output, Stage, Stream, Timings, event::Kind, watch_job_response::Update};
+use cufo_proto::v1::{Diagnostic, Output, Stage, Stream, Timings, event::Kind, watch_job_response::Update};
 use itertools::Itertools;
 use tokio::{runtime::Handle, sync::mpsc, task::JoinHandle, time::timeout};
 
@@ -68,6 +68,10 @@ struct Screen {
     status: StatusLine,
     label: String,
     wait_reason: String,
+    position: u64,
+    /// The diagnostics of this attempt, and those of the earlier ones, which it need not repeat.
+    shown: Vec<Diagnostic>,
+    shown_before: Vec<Diagnostic>,
     has_begun: bool,
     stages: Vec<Stage>,
     device: Option<String>,
@@ -86,6 +90,9 @@ impl Screen {
             status: StatusLine::new(),
             label: job_id.map(|id| format!("job {id}: ")).unwrap_or_default(),
             wait_reason: String::new(),
+            position: 0,
+            shown: Vec::new(),
+            shown_before: Vec::new(),
             has_begun: job_id.is_none(),
             stages: Vec::new(),
             device: None,
@@ -99,19 +106,30 @@ impl Screen {
     fn update(&mut self, update: Update) -> io::Result<()> {
         match update {
             Update::WaitReason(reason) => {
-                if !reason.is_empty() && reason != self.wait_reason && !self.status.is_visible() {
-                    say(&format!("{}waiting: {reason}", self.label));
-                }
+                let is_new = !reason.is_empty() && reason != self.wait_reason;
                 self.wait_reason = reason;
+                if is_new && !self.status.is_visible() {
+                    say(&format!("{}{}", self.label, self.waiting()));
+                }
             }
+            Update::QueuePosition(position) => self.position = position,
             Update::Event(event) => match event.kind {
                 Some(Kind::Output(output)) if self.detail == Detail::Everything => return self.write(&output),
-                Some(Kind::Diagnostic(message)) if self.detail == Detail::Everything => {
+                Some(Kind::Restarted(restart)) => {
+                    self.status.clear();
+                    say(&format!("{}starting attempt {}, since {}", self.label, event.attempt, restart.reason));
+                    self.shown_before.append(&mut self.shown);
+                    (self.has_begun, self.stages, self.device, self.kernels) = Default::default();
+                }
+                Some(Kind::Diagnostic(message))
+                    if self.detail == Detail::Everything && !self.shown_before.contains(&message) =>
+                {
                     self.status.clear();
                     if std::mem::take(&mut self.is_mid_line) {
                         writeln!(io::stderr())?;
                     }
                     diagnostic(&message);
+                    self.shown.push(message);
                 }
                 Some(Kind::StageStarted(stage)) => {
                     self.has_begun = true;
@@ -154,9 +172,14 @@ impl Screen {
         let doing = match (self.wait_reason.as_str(), &self.stages[..]) {
             ("", []) => if self.has_begun { "working" } else { "queued" }.into(),
             ("", stages) => stages.iter().map(|&stage| self.describe(stage)).join(", "),
-            (reason, _) => format!("waiting: {reason}"),
+            _ => self.waiting(),
         };
         self.status.draw(&format!("{}{doing}", self.label));
+    }
+
+    fn waiting(&self) -> String {
+        let place = (self.position > 0).then(|| format!("; it is number {} in your queue", self.position));
+        format!("waiting: {}{}", self.wait_reason, place.unwrap_or_default())
     }
 
     fn describe(&self, stage: Stage) -> String {

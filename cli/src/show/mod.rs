@@ -19,6 +19,7 @@ use cufo_proto::{
 pub use diagnostic::diagnostic;
 use itertools::Itertools;
 pub use progress::Progress;
+use prost_types::Timestamp;
 pub use resources::resources;
 use tabwriter::TabWriter;
 pub use timings::timings;
@@ -76,6 +77,11 @@ where
 pub fn device(device: &Device) -> String {
     let emulated = if device.emulated { ", emulated" } else { "" };
     format!("{} (sm_{}, {:.0} GiB{emulated})", device.name, device.sm, device.memory_bytes as f64 / f64::from(1 << 30))
+}
+
+/// To the second, in UTC.
+pub fn time(timestamp: Option<Timestamp>) -> String {
+    timestamp.map(|timestamp| Timestamp { nanos: 0, ..timestamp }.to_string()).unwrap_or_default()
 }
 
 /// A time in the unit that suits it.

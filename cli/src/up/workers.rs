@@ -1,50 +1,42 @@
 //! The workers of `cufo up`. Each is a process, so that a crash in a compiler costs one job and not the service.
 
-use std::{convert::Infallible, os::unix::process::CommandExt, path::Path, process::Stdio, time::Duration};
+use std::{convert::Infallible, ffi::OsString, os::unix::process::CommandExt, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, bail};
+use cufo_proto::Access;
 use cufo_worker::process::Owned;
 use futures_util::future::{join_all, select_all};
 use nix::sys::signal::Signal;
 use tokio::time::{sleep, timeout};
 
-use crate::{
-    args::{Device, SandboxArgs},
-    commands::operate::default_name,
-    remote::Remote,
-};
+use crate::{commands::operate::default_name, remote::Remote};
 
 /// Longer than a worker takes to give up on the service.
 const STOP_LIMIT: Duration = Duration::from_secs(10);
 
-pub struct Crew<'a> {
-    url: &'a str,
-    device: Device,
-    sandbox: &'a SandboxArgs,
-    site_file: Option<&'a Path>,
+#[derive(Default)]
+pub struct Crew {
+    /// Of `cufo worker`.
+    arguments: Vec<OsString>,
     workers: Vec<Owned>,
 }
 
-impl<'a> Crew<'a> {
-    pub fn new(url: &'a str, device: Device, sandbox: &'a SandboxArgs, site_file: Option<&'a Path>) -> Self {
-        Self { url, device, sandbox, site_file, workers: Vec::new() }
-    }
-
+impl Crew {
     fn spawn(&self) -> Result<Owned> {
         // This very executable, even if its file has been replaced since.
         let mut command = std::process::Command::new("/proc/self/exe");
-        command.arg0("cufo").args(["worker", "--server", self.url, "--device", self.device.name()]);
-        command.args(self.sandbox.no_sandbox.then_some("--no-sandbox")).stdin(Stdio::null());
-        command.args(self.site_file.iter().flat_map(|path| [Path::new("--site"), path]));
-        Owned::spawn(command.into(), Signal::SIGTERM).context("cannot start a worker")
+        command.arg0("cufo").arg("worker").args(&self.arguments).stdin(Stdio::null());
+        // An orphan may get its signal more than once, and a second SIGINT would leave it no time to tidy up.
+        Owned::spawn(command.into(), Signal::SIGQUIT).context("cannot start a worker")
     }
 
     /// Returns once the service knows every worker.
-    pub async fn start(&mut self, count: usize) -> Result<()> {
+    pub async fn start(&mut self, count: usize, arguments: Vec<OsString>, service: &Access) -> Result<()> {
+        self.arguments = arguments;
         self.workers = (0..count).map(|_| self.spawn()).collect::<Result<_>>()?;
         let names: Vec<_> =
             self.workers.iter().map(|worker| default_name(worker.id().as_raw())).collect::<Result<_>>()?;
-        let remote = Remote::new(self.url)?;
+        let remote = Remote::new(service)?;
         loop {
             let known = remote.targets().await?.workers;
             let present = || known.iter().filter(|worker| worker.state() != cufo_proto::v1::WorkerState::Absent);
@@ -74,8 +66,17 @@ impl<'a> Crew<'a> {
         }
     }
 
+    async fn end_by(&mut self, signal: Signal) {
+        self.workers.iter().for_each(|worker| worker.signal(signal));
+        join_all(self.workers.iter_mut().map(Owned::wait)).await;
+    }
+
+    /// Waits for the jobs that are running.
+    pub async fn drain(&mut self) {
+        self.end_by(Signal::SIGTERM).await;
+    }
+
     pub async fn stop(mut self) {
-        self.workers.iter().for_each(|worker| worker.signal(Signal::SIGTERM));
-        timeout(STOP_LIMIT, join_all(self.workers.iter_mut().map(Owned::wait))).await.ok();
+        timeout(STOP_LIMIT, self.end_by(Signal::SIGQUIT)).await.ok();
     }
 }

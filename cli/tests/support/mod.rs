@@ -14,7 +14,7 @@ use std::{
 };
 
 pub use process::{Process, Ran, Tap};
-pub use stack::Stack;
+pub use stack::{Stack, channel};
 use tempfile::TempDir;
 
 /// Only so that a hang fails with a message. No test depends on how long anything takes.
@@ -42,7 +42,10 @@ pub struct User {
     folder: TempDir,
     /// The `TMPDIR` of the user's commands.
     temporary: TempDir,
+    /// Where a login is saved.
+    settings: TempDir,
     server: Option<String>,
+    token: Option<String>,
 }
 
 impl User {
@@ -50,11 +53,21 @@ impl User {
         let temporary = TempDir::new().unwrap();
         // Under root, programs run as `nobody`, who must reach the job's folder.
         fs::set_permissions(temporary.path(), Permissions::from_mode(0o755)).unwrap();
-        Self { folder: TempDir::new().unwrap(), temporary, server: None }
+        Self {
+            folder: TempDir::new().unwrap(),
+            temporary,
+            settings: TempDir::new().unwrap(),
+            server: None,
+            token: None,
+        }
     }
 
     pub fn of(server: &str) -> Self {
         Self { server: Some(server.into()), ..Self::alone() }
+    }
+
+    pub fn with_token(self, token: &str) -> Self {
+        Self { token: Some(token.into()), ..self }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -90,6 +103,7 @@ impl User {
         }
         command.current_dir(self.folder.path()).stdin(Stdio::null()).env("TMPDIR", self.temporary.path());
         command.env("CUFO_DEVICE", "cpu").envs(self.server.iter().map(|url| ("CUFO_SERVER", url)));
+        command.env("XDG_CONFIG_HOME", self.settings.path()).envs(self.token.iter().map(|token| ("CUFO_TOKEN", token)));
         command
     }
 

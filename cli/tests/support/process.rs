@@ -120,7 +120,8 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         if self.child.try_wait().unwrap().is_none() {
-            self.signal(Signal::SIGTERM);
+            // The first alone would only drain a worker, and the second alone would have a client wait for its job.
+            [Signal::SIGTERM, Signal::SIGINT, Signal::SIGCONT].into_iter().for_each(|signal| self.signal(signal));
             eventually("the process stops", || self.child.try_wait().unwrap().is_some());
         }
         if thread::panicking() {

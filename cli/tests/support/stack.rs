@@ -1,8 +1,12 @@
 //! A private PostgreSQL, a service and workers, from `cufo up`.
 
-use std::path::PathBuf;
+use std::{fs, path::PathBuf, process::Command};
 
-use nix::sys::signal::Signal;
+use cufo_proto::{Access, Channel, Secret};
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
 
 use super::{Process, Ran, User};
 
@@ -11,6 +15,12 @@ pub struct Stack {
     pub process: Process,
     pub url: String,
     pub operator: User,
+    pub admin_token: String,
+    pub worker_token: String,
+}
+
+pub fn channel(url: &str, token: Option<&str>) -> Channel {
+    Access { url: url.into(), token: token.map(Secret::new), authority: None }.connect().unwrap()
 }
 
 impl Stack {
@@ -24,21 +34,65 @@ impl Stack {
         let mut command = operator.command(&format!("up --dir stack --device cpu {options}"));
         let process = Process::start(command.envs(environment.iter().copied()));
         let url = process.says("ready at ").split(';').next().unwrap().into();
-        Self { process, url, operator }
+        let [admin_token, worker_token] =
+            ["admin", "worker"].map(|role| operator.read(&format!("stack/tokens/{role}")));
+        Self { process, url, operator, admin_token, worker_token }
     }
 
+    /// Whoever has sourced its `env` file.
     pub fn user(&self) -> User {
-        User::of(&self.url)
+        User::of(&self.url).with_token(&self.admin_token)
+    }
+
+    /// One who may start workers.
+    pub fn node(&self) -> User {
+        User::of(&self.url).with_token(&self.worker_token)
+    }
+
+    /// A new token, by these options of `cufo token create`.
+    pub fn token(&self, options: &str) -> String {
+        self.user().cufo(&format!("token create {options}")).exits(0).stdout.trim_end().into()
+    }
+
+    /// An ordinary user of a tenant.
+    pub fn member(&self, tenant: &str) -> User {
+        User::of(&self.url).with_token(&self.token(&format!("--tenant {tenant}")))
+    }
+
+    pub fn channel(&self, token: &str) -> Channel {
+        channel(&self.url, Some(token))
     }
 
     pub fn database_folder(&self) -> PathBuf {
         self.operator.path("stack/postgres")
     }
 
+    pub fn database_url(&self, name: &str) -> String {
+        format!("postgres://cufo@localhost:5432/{name}?host={}", self.database_folder().display())
+    }
+
+    /// `psql` on one of its databases.
+    pub fn psql(&self, name: &str) -> Command {
+        let mut psql = self.operator.program("psql");
+        psql.args([
+            "--no-psqlrc",
+            "--no-align",
+            "--tuples-only",
+            "--quiet",
+            "--set=ON_ERROR_STOP=1",
+            &self.database_url(name),
+        ]);
+        psql
+    }
+
+    pub fn sql(&self, statements: &str) -> String {
+        Process::start(self.psql("postgres").args(["--command", statements])).finish().exits(0).stdout.trim_end().into()
+    }
+
     /// Another service on the same database, and its URL.
     pub fn replica(&self, options: &str) -> (Process, String) {
-        let url = format!("postgres://cufo@localhost:5432/postgres?host={}", self.database_folder().display());
-        let process = Process::start(self.operator.command(&format!("serve {options}")).env("CUFO_DATABASE_URL", url));
+        let mut serve = self.operator.command(&format!("serve {options}"));
+        let process = Process::start(serve.env("CUFO_DATABASE_URL", self.database_url("postgres")));
         let url = process.says("listening on ");
         (process, url)
     }
@@ -46,5 +100,13 @@ impl Stack {
     pub fn stop(self, signal: Signal) -> (Ran, User) {
         self.process.signal(signal);
         (self.process.finish(), self.operator)
+    }
+
+    /// Gives PostgreSQL no chance to shut down, which also ends `cufo up`.
+    pub fn crash_database(self) -> User {
+        let about = fs::read_to_string(self.database_folder().join("data/postmaster.pid")).unwrap();
+        kill(Pid::from_raw(about.lines().next().unwrap().parse().unwrap()), Signal::SIGKILL).unwrap();
+        self.process.finish().exits(125).says("PostgreSQL ended");
+        self.operator
     }
 }

@@ -56,8 +56,9 @@ async fn pages_hold_every_job_once_while_more_arrive() {
     for name in ["a", "b", "c", "d"] {
         rpc.submit("", spec(name)).await.unwrap();
     }
-    let list =
-        async |token: &str| rpc.jobs().list_jobs(ListJobsRequest { page_size: 2, page_token: token.into() }).await;
+    let list = async |token: &str| {
+        rpc.jobs().list_jobs(ListJobsRequest { page_size: 2, page_token: token.into(), all_tenants: false }).await
+    };
     let names = |page: &ListJobsResponse| page.jobs.iter().flat_map(|job| &job.source_names).join("");
     let first = list("").await.unwrap().into_inner();
     rpc.submit("", spec("e")).await.unwrap();
@@ -120,7 +121,7 @@ async fn large_files_pass_in_chunks_both_ways() {
 
 #[tokio::test]
 async fn reflection_lists_the_services_and_health_follows_the_database() {
-    let Rpc { stack, channel } = Rpc::start(2).await;
+    let Rpc { stack, channel, .. } = Rpc::start(2).await;
     let list =
         ServerReflectionRequest { host: String::new(), message_request: Some(MessageRequest::ListServices("".into())) };
     let answers = ServerReflectionClient::new(channel).server_reflection_info(stream::iter([list])).await;
@@ -131,7 +132,7 @@ async fn reflection_lists_the_services_and_health_follows_the_database() {
     }
 
     let (_replica, url) = stack.replica("--listen 127.0.0.1:0");
-    let mut health = HealthClient::new(cufo_proto::connect_to(&url).unwrap());
+    let mut health = HealthClient::new(crate::support::channel(&url, None));
     let mut changes = health.watch(HealthCheckRequest::default()).await.unwrap().into_inner();
     assert_eq!(changes.message().await.unwrap().unwrap().status(), ServingStatus::Serving);
     tokio::task::spawn_blocking(|| drop(stack)).await.unwrap();

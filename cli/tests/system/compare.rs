@@ -280,7 +280,7 @@ fn the_variants_take_turns_on_one_worker() {
 #[test]
 fn a_comparison_ends_when_its_worker_goes() {
     let stack = Stack::start("--workers 0");
-    let (user, operator) = (stack.user(), stack.user());
+    let (user, operator) = (stack.user(), stack.node());
     let start_worker = |name: &str, count: usize| {
         let worker = operator.start(&format!("worker --name {name}"));
         eventually("the worker is known", || {
@@ -293,7 +293,7 @@ fn a_comparison_ends_when_its_worker_goes() {
     let process = start_endless(&user);
     eventually("the second job runs", || statuses(&user).get(1).is_some_and(|status| status.contains("running")));
     let _second = start_worker("second", 2);
-    first.signal(Signal::SIGTERM);
+    first.signal(Signal::SIGINT);
     let ran = process.finish().exits(125).says("the worker first has gone");
     shows(&ran, &["of the worker first", "reference"]);
     assert!(statuses(&user).iter().all(|status| !status.contains("second")));
@@ -313,7 +313,7 @@ async fn a_job_that_names_its_workers_goes_to_no_other() {
     let on_gpu = JobSpec { action: cufo_proto::v1::Action::Run.into(), ..only("other") };
     assert!(rpc.submit("", on_gpu).await.unwrap_err().message().starts_with("the job must run on the worker other"));
     let job_id = rpc.submit("", only("other")).await.unwrap();
-    rpc.workers().leave(LeaveRequest { worker_id: "other".into() }).await.unwrap();
+    rpc.workers().leave(LeaveRequest { worker_id: "other".into(), ..LeaveRequest::default() }).await.unwrap();
     assert_eq!(rpc.history(&job_id, 0).await, ["1 Aborted"]);
     let result = rpc.jobs().get_job(GetJobRequest { job_id }).await.unwrap().into_inner().result.unwrap();
     assert_eq!(result.message, "the job must run on the worker other, which has gone");
@@ -327,7 +327,7 @@ async fn help_on_the_gpu_flag_lists_the_targets_here_or_on_the_server() {
         shows(&ran, &["cc50 Build for sm_50, with CUDA 12.9\n", "cc90 Build for sm_90", "cuda13.0", "maxregcount:N"]);
     }
     let rpc = Rpc::start(2).await;
-    let url = &rpc.stack.url;
+    let (url, user) = (&rpc.stack.url, user.with_token(&rpc.stack.admin_token));
     for ran in [
         rpc.stack.user().cufo("-help -gpu"),
         rpc.stack.user().cufo("run -help -gpu"),

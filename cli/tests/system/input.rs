@@ -2,10 +2,7 @@
 
 use std::io::{self, Write};
 
-use cufo_proto::{
-    connect_to,
-    v1::{SendInputRequest, jobs_client::JobsClient},
-};
+use cufo_proto::v1::{SendInputRequest, jobs_client::JobsClient};
 use nix::sys::signal::Signal;
 use tonic::Code;
 
@@ -84,7 +81,7 @@ fn a_running_program_gets_each_line_as_it_comes_and_an_end_only_when_there_is_on
     run.finish();
     let id = user.newest_job();
     tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let jobs = JobsClient::new(connect_to(&stack.url).unwrap());
+        let jobs = JobsClient::new(stack.channel(&stack.admin_token));
         let send = async |offset, data: &'static str, last| {
             jobs.clone().send_input(SendInputRequest { job_id: id.clone(), offset, data: data.into(), last }).await
         };

@@ -83,12 +83,13 @@ fn a_job_waits_for_a_briefly_absent_worker_but_not_for_one_that_never_was() {
     let user = equip(stack.user());
     user.cufo("run hello.cuf").refuses("the service knows of no worker");
 
-    let worker = user.start("worker --device cpu");
+    let node = stack.node();
+    let worker = node.start("worker --device cpu");
     crate::support::eventually("the worker is known", || user.cufo("targets").stdout.contains("1 idle"));
     worker.signal(Signal::SIGTERM);
     worker.finish().exits(0);
     let waiting = user.start("run hello.cuf");
     waiting.says("no worker that can take the job is connected");
-    let _worker = user.start("worker --device cpu");
+    let _worker = node.start("worker --device cpu");
     waiting.finish().exits(0).prints("hello\n");
 }

@@ -1,6 +1,6 @@
 //! The generated files: their names under nvfortran's flags, and their use without cufo.
 
-use std::{fs, path::PathBuf};
+use std::fs;
 
 use itertools::Itertools;
 
@@ -60,14 +60,14 @@ fn a_data_file_is_not_replaced_but_an_earlier_cubin_is() {
 
 #[test]
 fn the_kept_cuda_compiles_under_plain_nvcc_without_a_warning() {
-    let home = std::env::var_os("CUFO_HOME").map_or_else(|| dirs::data_dir().unwrap().join("cufo"), PathBuf::from);
+    let toolkits = cufo_worker::toolchain::toolkits::installed_folder().unwrap();
     let user = User::alone();
     let programs = [("jacobi.f90", "-acc"), ("nested.cuf", ""), ("pi.cuf", ""), ("transpose.cuf", "--sanitize")];
     programs.iter().for_each(|(name, _)| _ = user.write(name, example(name)));
     user.write("edited.cuf", crate::editing::PROGRAM);
     for (name, flags) in programs.into_iter().chain([("edited.cuf", "")]) {
         user.cufo(&format!("build {name} {flags} --keep {name}.out")).exits(0);
-        let mut nvcc = user.program(home.join("toolkits/13.0/bin/nvcc"));
+        let mut nvcc = user.program(toolkits.join("13.0/bin/nvcc"));
         nvcc.args("-c -rdc=true -arch=sm_90 -Werror all-warnings".split(' '));
         Process::start(nvcc.args(kept(&user, &format!("{name}.out"), ".cu"))).finish().exits(0);
     }

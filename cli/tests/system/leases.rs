@@ -5,7 +5,10 @@ use futures_util::future::join_all;
 use itertools::Itertools;
 use tonic::Code;
 
-use crate::rpc::{Rpc, code, offers, output, spec};
+use crate::{
+    rpc::{Rpc, code, offers, output, spec},
+    support::Stack,
+};
 
 #[tokio::test]
 async fn a_worker_gets_the_oldest_job_that_it_can_do() {
@@ -52,7 +55,7 @@ async fn a_batch_that_is_sent_twice_is_stored_once() {
 
 #[tokio::test]
 async fn heartbeats_keep_a_lease_and_carry_a_cancellation() {
-    let rpc = Rpc::start(4).await;
+    let rpc = Rpc::with(Stack::start("--workers 0 --lease 4 --max-attempts 1")).await;
     let lease = rpc.hold(spec("a")).await;
     // A lease that began later and gets no heartbeat runs out meanwhile.
     let neglected = rpc.hold(spec("b")).await;
@@ -70,7 +73,7 @@ async fn heartbeats_keep_a_lease_and_carry_a_cancellation() {
 }
 
 #[tokio::test]
-async fn a_job_that_was_never_begun_is_handed_out_again_but_not_for_ever() {
+async fn a_job_whose_lease_runs_out_is_handed_out_again_but_not_for_ever() {
     let rpc = Rpc::start(2).await;
     let mut stale = rpc.hold(spec("a")).await;
     for attempt in [2, 3] {
@@ -84,5 +87,17 @@ async fn a_job_that_was_never_begun_is_handed_out_again_but_not_for_ever() {
         assert_eq!(code(rpc.heartbeat(&stale).await), Code::Aborted);
         stale = lease;
     }
-    assert_eq!(rpc.history(&stale.job_id, 0).await, ["1 Aborted"]);
+    assert_eq!(rpc.history(&stale.job_id, 0).await, ["1 restarted", "2 restarted", "3 Aborted"]);
+}
+
+#[tokio::test]
+async fn a_request_whose_answer_was_lost_gets_the_same_job() {
+    let rpc = Rpc::start(20).await;
+    let ids = [rpc.submit("", spec("a")).await.unwrap(), rpc.submit("", spec("b")).await.unwrap()];
+    for (key, id) in [("1", &ids[0]), ("1", &ids[0]), ("2", &ids[1])] {
+        let (worker_id, lease_key) = ("w".into(), key.repeat(16));
+        let request = LeaseJobRequest { worker_id, capabilities: Some(offers(0)), lease_key, ..Default::default() };
+        let lease = rpc.workers().lease_job(request).await.unwrap().into_inner().assignment.unwrap().lease.unwrap();
+        assert_eq!((&lease.job_id, lease.attempt), (id, 1));
+    }
 }

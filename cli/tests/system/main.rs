@@ -3,12 +3,16 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod access;
 mod api;
 mod builds;
 mod cases;
+mod chaos;
 mod compare;
+mod confinement;
 mod data;
 mod editing;
+mod fairness;
 mod faults;
 mod folders;
 mod foreign;
@@ -17,12 +21,14 @@ mod jobs;
 mod keeping;
 mod leases;
 mod libraries;
+mod metrics;
 mod openacc;
 mod operating;
 mod our_bugs;
 mod output;
 mod page;
 mod programs;
+mod recovery;
 mod refusals;
 mod registers;
 mod rpc;
@@ -33,3 +39,4 @@ mod terminal;
 mod timings;
 mod traces;
 mod unrolling;
+mod upgrades;

@@ -18,7 +18,7 @@ fn up_leaves_nothing_running_and_has_every_job_when_started_again() {
     let user = equip(stack.user());
     let mut shell = user.program("sh");
     shell.args(["-c", r#". "$0" && "$1" run hello.cuf"#]).arg(stack.operator.path("stack/env"));
-    shell.arg(env!("CARGO_BIN_EXE_cufo")).env_remove("CUFO_SERVER").env_remove("CUFO_DEVICE");
+    shell.arg(env!("CARGO_BIN_EXE_cufo")).env_remove("CUFO_SERVER").env_remove("CUFO_DEVICE").env_remove("CUFO_TOKEN");
     Process::start(&mut shell).finish().exits(0).prints("hello\n");
     let done = user.newest_job();
     let running = user.submit("endless.cuf");
@@ -27,6 +27,7 @@ fn up_leaves_nothing_running_and_has_every_job_when_started_again() {
     stack.operator.cufo("up --dir stack --device cpu").refuses("another `cufo up` is using stack");
 
     let database = File::open(stack.database_folder()).unwrap();
+    let token = stack.admin_token.clone();
     let (ran, operator) = stack.stop(Signal::SIGINT);
     ran.exits(0);
     database.try_lock().expect("a PostgreSQL process still holds its folder");
@@ -34,9 +35,13 @@ fn up_leaves_nothing_running_and_has_every_job_when_started_again() {
     assert!(operator.litter().is_empty() && !operator.path("stack/env").exists());
 
     let stack = Stack::start_as(operator, "--workers 1", &[]);
+    assert_eq!(stack.admin_token, token);
     let user = stack.user();
     user.cufo(&format!("logs {done}")).exits(0).prints("hello\n");
-    user.cufo(&format!("wait {running}")).exits(125).says("the worker was stopped");
+    let again = user.start(&format!("logs --follow {running}"));
+    again.prints("began");
+    again.says("was stopped");
+    user.cufo(&format!("cancel {running}")).exits(0);
     user.cufo(&format!("logs --follow {queued}")).exits(0).prints("hello\n");
 }
 
@@ -56,12 +61,13 @@ fn up_works_in_a_folder_whose_path_is_too_long_for_a_socket() {
     let operator = User::alone();
     let up = operator.start(&format!("up --workers 0 --device cpu --dir {}", "long/".repeat(40)));
     let url = up.says("ready at ");
-    User::of(url.split(';').next().unwrap()).cufo("jobs").exits(0);
+    let token = operator.read(&format!("{}tokens/admin", "long/".repeat(40)));
+    User::of(url.split(';').next().unwrap()).with_token(&token).cufo("jobs").exits(0);
 }
 
 #[test]
-fn a_dead_worker_costs_its_job_and_up_replaces_it() {
-    let stack = Stack::start("--workers 1 --lease 4");
+fn a_dead_worker_ends_a_job_in_its_last_attempt_and_up_replaces_it() {
+    let stack = Stack::start("--workers 1 --lease 4 --max-attempts 1");
     let user = equip(stack.user());
     let run = user.start("run endless.cuf");
     run.prints("began");
@@ -81,8 +87,9 @@ fn a_dead_worker_costs_its_job_and_up_replaces_it() {
 fn a_running_job_and_its_client_outlive_the_service() {
     let database = Stack::start("--workers 0");
     let (service, url) = database.replica("--listen 127.0.0.1:0");
-    let user = equip(User::of(&url));
-    let _worker = user.start("worker --device cpu --no-sandbox");
+    let user = equip(User::of(&url).with_token(&database.admin_token));
+    let node = User::of(&url).with_token(&database.worker_token);
+    let _worker = node.start("worker --device cpu --no-sandbox");
     crate::support::eventually("the worker is known", || user.cufo("targets").stdout.contains("1 idle"));
     let run = user.start(&format!("run {}", gated(&user)));
     run.prints("before");
@@ -102,9 +109,12 @@ fn a_running_job_and_its_client_outlive_the_service() {
 #[test]
 fn a_part_that_cannot_start_says_why() {
     let user = User::alone();
-    let no_database =
-        format!("serve --database-url postgres://cufo:hunter2@localhost/db?host={}", user.path("").display());
-    assert!(!user.cufo(&no_database).refuses("cannot connect to the database").stderr.contains("hunter2"));
+    let url = format!("postgres://cufo:hunter2@localhost/db?host={}", user.path("").display());
+    let ran = Process::start(user.command("serve").env("CUFO_DATABASE_URL", &url)).finish();
+    assert!(!ran.refuses("cannot connect to the database").stderr.contains("hunter2"));
+    assert!(
+        !user.cufo(&format!("serve --database-url={url}")).refuses("a command's arguments").stderr.contains("hunter2")
+    );
     user.cufo("up --dir d --device cpu --default-timeout 9 --max-timeout 8").refuses("above --max-timeout");
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     user.cufo(&format!("up --dir d --device cpu --listen {}", taken.local_addr().unwrap())).refuses("already in use");
@@ -123,4 +133,17 @@ fn doctor_and_targets_describe_this_machine() {
     let targets = user.cufo("targets").exits(0).stdout;
     let row = |toolkit| targets.lines().find(|line| line.starts_with(toolkit)).unwrap();
     assert!(row("toolkit 12.9").contains("sm_50") && row("toolkit 13.0").contains("builds sm_75"), "{targets}");
+}
+
+#[test]
+fn sigterm_lets_ups_running_job_end_first() {
+    let stack = Stack::start("--workers 1 --no-sandbox");
+    let user = equip(stack.user());
+    let run = user.start(&format!("run {}", gated(&user)));
+    run.prints("before");
+    stack.process.signal(Signal::SIGTERM);
+    crate::support::eventually("the worker drains", || user.cufo("workers").stdout.contains("draining"));
+    user.write("gate", "");
+    run.finish().exits(0).prints("before\nafter\n");
+    stack.process.finish().exits(0);
 }

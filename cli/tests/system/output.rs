@@ -104,9 +104,9 @@ fn only_regular_files_come_back_and_their_names_stay_text() {
 fn a_limit_is_named_and_what_fits_still_comes_back() {
     let stack = Stack::start("--workers 1 --max-file 1500000 --max-returned 2000000");
     let user = equip(stack.user());
-    let script = "truncate -s 100G a; truncate -s 1200000 b c; echo small >d";
+    let script = "truncate -s 10G a; truncate -s 1200000 b c; echo small >d";
     let ran = shell(&user, "--report r.json", script).finish().exits(125).says("not all of its files came back");
-    ran.says("\"a\" did not come back: it has 107374182400 bytes, and the service's limit for one file is 1500000")
+    ran.says("\"a\" did not come back: it has 10737418240 bytes, and the service's limit for one file is 1500000")
         .says("\"c\" did not come back: its 1200000 bytes would pass the service's limit of 2000000");
     assert_eq!((listed(&user), user.read("d")), (vec!["b".into(), "d".into()], "small\n".into()));
     user.write("huge", vec![0; 1_500_001])

@@ -57,7 +57,7 @@ fn an_unreachable_server_is_named() {
         user.cufo(command).refuses(&format!("cannot reach the server at {url}: Connection refused"));
     }
     assert!(user.cufo("doctor").exits(1).stdout.contains("Connection refused"));
-    user.cufo("jobs --server localhost:1").refuses("such as http://HOST:PORT");
+    user.cufo("jobs --server localhost:1").refuses("such as https://HOST:PORT");
     User::alone().cufo("jobs").refuses("CUFO_SERVER");
 }
 

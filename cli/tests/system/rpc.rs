@@ -1,17 +1,18 @@
 //! A client and a worker at the level of the protocol, against a service that has no other workers.
 
 use cufo_proto::{
-    connect_to,
+    Channel,
     v1::{event::Kind, jobs_client::JobsClient, watch_job_response::Update, workers_client::WorkersClient, *},
 };
 use futures_util::TryStreamExt;
-use tonic::{Code, Status, transport::Channel};
+use tonic::{Code, Status};
 
 use crate::support::Stack;
 
 pub struct Rpc {
     pub stack: Stack,
     pub channel: Channel,
+    workers_channel: Channel,
 }
 
 pub fn spec(name: &str) -> JobSpec {
@@ -42,8 +43,12 @@ pub fn code<T: std::fmt::Debug>(answer: Result<T, Status>) -> Code {
 impl Rpc {
     /// The service already knows a worker with two GPUs. A short lease also makes an empty `lease` call short.
     pub async fn start(lease_seconds: u32) -> Self {
-        let stack = Stack::start(&format!("--workers 0 --lease {lease_seconds}"));
-        let rpc = Self { channel: connect_to(&stack.url).unwrap(), stack };
+        Self::with(Stack::start(&format!("--workers 0 --lease {lease_seconds}"))).await
+    }
+
+    pub async fn with(stack: Stack) -> Self {
+        let [channel, workers_channel] = [&stack.admin_token, &stack.worker_token].map(|token| stack.channel(token));
+        let rpc = Self { channel, workers_channel, stack };
         assert_eq!(rpc.lease("known", offers(2)).await, None);
         rpc
     }
@@ -53,7 +58,7 @@ impl Rpc {
     }
 
     pub fn workers(&self) -> WorkersClient<Channel> {
-        WorkersClient::new(self.channel.clone())
+        WorkersClient::new(self.workers_channel.clone())
     }
 
     pub async fn submit(&self, request_id: &str, spec: JobSpec) -> Result<String, Status> {
@@ -62,7 +67,12 @@ impl Rpc {
     }
 
     pub async fn lease(&self, worker: &str, offers: Capabilities) -> Option<Lease> {
-        let request = LeaseJobRequest { worker_id: worker.into(), name: worker.into(), capabilities: Some(offers) };
+        let request = LeaseJobRequest {
+            worker_id: worker.into(),
+            name: worker.into(),
+            capabilities: Some(offers),
+            ..Default::default()
+        };
         self.workers().lease_job(request).await.unwrap().into_inner().assignment?.lease
     }
 
@@ -80,12 +90,17 @@ impl Rpc {
 
     /// Tells whether the job is cancelled.
     pub async fn heartbeat(&self, lease: &Lease) -> Result<bool, Status> {
-        Ok(self.workers().heartbeat(HeartbeatRequest { lease: Some(lease.clone()) }).await?.into_inner().cancelled)
+        Ok(self
+            .workers()
+            .heartbeat(HeartbeatRequest { lease: Some(lease.clone()), draining: false })
+            .await?
+            .into_inner()
+            .cancelled)
     }
 
     /// The job's events to its end, each as its number and its text or outcome.
     pub async fn history(&self, id: &str, after_event: u64) -> Vec<String> {
-        let request = WatchJobRequest { job_id: id.into(), after_event, stored_only: false };
+        let request = WatchJobRequest { job_id: id.into(), after_event, ..WatchJobRequest::default() };
         let updates: Vec<_> = self.jobs().watch_job(request).await.unwrap().into_inner().try_collect().await.unwrap();
         let describe = |response: WatchJobResponse| match response.update? {
             Update::Event(Event { number, kind: Some(Kind::Output(output)), .. }) => {
@@ -94,8 +109,9 @@ impl Rpc {
             Update::Event(Event { number, kind: Some(Kind::Finished(result)), .. }) => {
                 Some(format!("{number} {:?}", result.outcome()))
             }
+            Update::Event(Event { number, kind: Some(Kind::Restarted(_)), .. }) => Some(format!("{number} restarted")),
             Update::Event(other) => panic!("nobody sent {other:?}"),
-            Update::WaitReason(_) => None,
+            Update::WaitReason(_) | Update::QueuePosition(_) => None,
         };
         updates.into_iter().filter_map(describe).collect()
     }

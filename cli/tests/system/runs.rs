@@ -161,7 +161,7 @@ fn the_python_client_runs_a_job() {
     let user = equip(stack.user());
     let mut generate = user.program(&python);
     generate.args(["-m", "grpc_tools.protoc", "--python_out=.", "--grpc_python_out=.", "-I"]);
-    generate.arg(repository().join("proto")).args(["cufo/v1/job.proto", "cufo/v1/jobs.proto"]);
+    generate.arg(repository().join("proto")).args(["cufo/v1/admin.proto", "cufo/v1/job.proto", "cufo/v1/jobs.proto"]);
     Process::start(&mut generate).finish().exits(0);
 
     let client = |source| {

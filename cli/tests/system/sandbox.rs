@@ -10,7 +10,7 @@ use crate::{
     support::{Process, User, eventually},
 };
 
-fn is_running(command_line: &str) -> bool {
+pub fn is_running(command_line: &str) -> bool {
     let wanted = command_line.replace(' ', "\0") + "\0";
     let mut processes = fs::read_dir("/proc").unwrap().flatten();
     processes.any(|process| fs::read(process.path().join("cmdline")).is_ok_and(|line| line == wanted.as_bytes()))

@@ -5,10 +5,7 @@ use std::{
     process::Stdio,
 };
 
-use cufo_proto::{
-    connect_to,
-    v1::{jobs_client::JobsClient, *},
-};
+use cufo_proto::v1::{jobs_client::JobsClient, *};
 use futures_util::TryStreamExt;
 use itertools::Itertools;
 use nix::sys::signal::Signal;
@@ -216,7 +213,7 @@ fn no_launch_is_lost_to_a_cancel_or_the_time_limit() {
 
 /// Runs a program through the API on two devices.
 async fn timeline_of(stack: &Stack, lines: &str, timeline: bool) -> (JobResult, Option<Timeline>) {
-    let mut jobs = JobsClient::new(connect_to(&stack.url).unwrap());
+    let mut jobs = JobsClient::new(stack.channel(&stack.admin_token));
     let run = RunOptions { device: DeviceKind::Cpu.into(), device_count: 2, timeline, ..RunOptions::default() };
     let sources = vec![File { name: "a.cuf".into(), body: Some(file::Body::Contents(source(lines).into())) }];
     let spec = JobSpec { action: Action::Run.into(), sources, run: Some(run), ..JobSpec::default() };

@@ -5,6 +5,10 @@ use std::collections::BTreeMap;
 use axum::{body::Bytes, routing::post};
 use nix::sys::signal::Signal;
 use opentelemetry_proto::tonic::{
+    collector::metrics::v1::{
+        ExportMetricsServiceRequest, ExportMetricsServiceResponse,
+        metrics_service_server::{MetricsService, MetricsServiceServer},
+    },
     collector::trace::v1::{
         ExportTraceServiceRequest as Export, ExportTraceServiceResponse,
         trace_service_server::{TraceService, TraceServiceServer},
@@ -34,28 +38,52 @@ impl TraceService for Collector {
     }
 }
 
+/// Passes on the names of the metrics.
+struct Meters(mpsc::UnboundedSender<Vec<String>>);
+
+#[tonic::async_trait]
+impl MetricsService for Meters {
+    async fn export(
+        &self,
+        request: Request<ExportMetricsServiceRequest>,
+    ) -> Result<Response<ExportMetricsServiceResponse>, Status> {
+        let scopes = request.into_inner().resource_metrics.into_iter().flat_map(|batch| batch.scope_metrics);
+        self.0.send(scopes.flat_map(|scope| scope.metrics).map(|metric| metric.name).collect()).unwrap();
+        Ok(Response::new(Default::default()))
+    }
+}
+
 /// Takes OTLP by gRPC and by HTTP at one URL.
-fn collect(runtime: &Runtime) -> (String, mpsc::UnboundedReceiver<Export>) {
+fn collect(runtime: &Runtime) -> (String, mpsc::UnboundedReceiver<Export>, mpsc::UnboundedReceiver<Vec<String>>) {
     let _inside = runtime.enter();
     let (sender, exports) = mpsc::unbounded_channel();
-    let routes = Routes::new(TraceServiceServer::new(Collector(sender.clone()))).into_axum_router();
+    let (meters, metrics) = mpsc::unbounded_channel();
+    let routes = Routes::new(TraceServiceServer::new(Collector(sender.clone())))
+        .add_service(MetricsServiceServer::new(Meters(meters)))
+        .into_axum_router();
     let by_http = move |body: Bytes| async move { sender.send(Export::decode(body).unwrap()).unwrap() };
     let routes = Routes::from(routes.route("/v1/traces", post(by_http)));
     let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
     let url = format!("http://{}", incoming.local_addr().unwrap());
     runtime.spawn(Server::builder().accept_http1(true).add_routes(routes).serve_with_incoming(incoming));
-    (url, exports)
+    (url, exports, metrics)
 }
 
 #[test]
 fn one_trace_runs_from_the_client_through_the_queue_and_each_stage() {
     let runtime = Runtime::new().unwrap();
-    let (url, mut exports) = collect(&runtime);
-    let by_grpc = [("OTEL_EXPORTER_OTLP_ENDPOINT", &*url), ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")];
+    let (url, mut exports, mut metrics) = collect(&runtime);
+    let by_grpc = [
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", &*url),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
+        ("OTEL_METRIC_EXPORT_INTERVAL", "200"),
+    ];
     let stack = Stack::start_as(User::alone(), "--workers 1", &by_grpc);
     let user = equip(stack.user());
     Process::start(user.command("run saxpy.cuf").envs([by_grpc[0]])).finish().exits(0);
+    while !metrics.blocking_recv().unwrap().contains(&"cufo.jobs.finished".into()) {}
     // Each process sends its last spans as it ends.
+    let token = stack.admin_token.clone();
     stack.stop(Signal::SIGTERM).0.exits(0);
 
     let mut spans = BTreeMap::new();
@@ -70,6 +98,7 @@ fn one_trace_runs_from_the_client_through_the_queue_and_each_stage() {
     let mut tree = Vec::new();
     for (service, span) in spans.values() {
         assert_eq!(&span.trace_id, trace, "{} is in another trace", span.name);
+        assert!(!format!("{span:?}").contains(&token));
         let parent = spans.get(&span.parent_span_id).map_or("", |(_, parent)| &parent.name);
         tree.push(format!("{service}: {parent} > {}", span.name));
     }

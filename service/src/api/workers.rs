@@ -14,14 +14,25 @@ use opentelemetry::{
 use tokio::time::{Instant, timeout};
 use tonic::{Request, Response, Streaming};
 
-use super::{Replies, Reply, reply_with, required};
+use super::{Replies, Reply, required};
 use crate::{
     Service,
-    error::Result,
-    files, fleet,
-    jobs::{self, JobRow},
+    claims::{Claimant, Claimed},
+    error::{Error, Result},
+    files,
+    gate::Caller,
+    jobs::JobRow,
+    random,
     wakeups::Topic,
 };
+
+/// Of a worker's id, its name, its fault and its reason for giving a job back.
+const MAX_TEXT_BYTES: usize = 1024;
+
+fn short(texts: &[&String]) -> Result<()> {
+    let are_short = texts.iter().all(|text| text.len() <= MAX_TEXT_BYTES);
+    are_short.then_some(()).ok_or_else(|| Error::Invalid(format!("a text is longer than {MAX_TEXT_BYTES} bytes")))
+}
 
 pub struct WorkersApi(pub(crate) Arc<Service>);
 
@@ -32,12 +43,42 @@ impl WorkersApi {
     }
 
     async fn holder(&self, lease: Option<Lease>) -> Result<JobRow> {
-        let lease = required(lease, "lease")?;
-        let job = JobRow::load(&self.0.pool, &lease.job_id).await?;
-        job.check(&lease).map(|()| job)
+        JobRow::held_by(&self.0.pool, &required(lease, "lease")?).await
     }
 
-    async fn assign(&self, job: JobRow) -> Result<Assignment> {
+    async fn find_job(&self, caller: &Caller, request: &LeaseJobRequest) -> Result<Option<Claimed>> {
+        let LeaseJobRequest { worker_id, name, capabilities, lease_key, fault } = request;
+        let id = required(Some(worker_id).filter(|id| !id.is_empty()), "worker id")?;
+        let offers = required(capabilities.as_ref(), "capabilities")?;
+        short(&[id, name, fault])?;
+        let lease_key = match lease_key.len() {
+            0 => &random::<16>(),
+            16..=64 => lease_key,
+            _ => return Err(Error::Invalid("a lease's key has 16 to 64 bytes".into())),
+        };
+        let worker = Claimant { id, name, offers, lease_key };
+        let (mut queued, began) = (self.0.wakeups.subscribe(Topic::Queue), Instant::now());
+        let mut connection = self.0.pool.acquire().await?;
+        let mut claimed = None;
+        if self.0.check_in(&mut connection, caller, request, offers).await? {
+            claimed = self.0.claim_again(&mut connection, &worker).await?;
+        }
+        if claimed.is_none() && fault.is_empty() {
+            claimed = self.0.claim(&mut connection, &worker).await?;
+        }
+        drop(connection);
+        while claimed.is_none() && began.elapsed() < self.longest_wait() {
+            self.0.wait_for(&mut queued).await?;
+            self.0.check_again(caller).await?;
+            if fault.is_empty() {
+                claimed = self.0.claim_in_turn(&worker).await?;
+            }
+        }
+        Ok(claimed)
+    }
+
+    fn assign(&self, claimed: Claimed) -> Result<Assignment> {
+        let (spec, job) = (claimed.spec()?, claimed.job);
         // No process lived through the wait, so its span is made afterwards.
         let tracer = opentelemetry::global::tracer("cufo");
         let span = tracer.span_builder("queue").with_start_time(job.submitted_at);
@@ -45,13 +86,14 @@ impl WorkersApi {
         span.start_with_context(&tracer, &trace::context(&job.traceparent)).end();
 
         Ok(Assignment {
-            spec: Some(jobs::load_spec(&self.0.pool, &job.id).await?),
+            spec: Some(spec),
             time_limit_seconds: job.brief()?.time_limit_seconds,
             max_output_bytes: self.0.config.limits.max_output_bytes,
             max_file_bytes: self.0.config.limits.max_file_bytes,
             max_returned_bytes: self.0.config.limits.max_returned_bytes,
-            lease: Some(Lease { job_id: job.id, attempt: job.attempt as u32 }),
+            lease: job.lease(),
             traceparent: job.traceparent,
+            tenant: job.tenant,
         })
     }
 }
@@ -59,25 +101,15 @@ impl WorkersApi {
 #[tonic::async_trait]
 impl Workers for WorkersApi {
     async fn lease_job(&self, request: Request<LeaseJobRequest>) -> Reply<LeaseJobResponse> {
-        let LeaseJobRequest { worker_id, name, capabilities } = request.into_inner();
-        let worker_id = required(Some(worker_id).filter(|id| !id.is_empty()), "worker id")?;
-        let offers = required(capabilities, "capabilities")?;
-        fleet::check_in(&self.0.pool, &worker_id, &name, &offers, self.0.config.lease).await?;
-        let mut queued = self.0.wakeups.subscribe(Topic::Queue);
-        let began = Instant::now();
-        while began.elapsed() < self.longest_wait() {
-            if let Some(job) = self.0.claim(&worker_id, &name, &offers).await? {
-                return Ok(Response::new(LeaseJobResponse { assignment: Some(self.assign(job).await?) }));
-            }
-            self.0.wait_for(&mut queued).await?;
-        }
-        Ok(Response::new(LeaseJobResponse::default()))
+        let claimed = self.find_job(&Caller::of(&request)?, request.get_ref()).await?;
+        Ok(Response::new(LeaseJobResponse { assignment: claimed.map(|claimed| self.assign(claimed)).transpose()? }))
     }
 
     async fn heartbeat(&self, request: Request<HeartbeatRequest>) -> Reply<HeartbeatResponse> {
-        let lease = required(request.into_inner().lease, "lease")?;
+        let HeartbeatRequest { lease, draining } = request.into_inner();
+        let lease = required(lease, "lease")?;
         let mut cancel = self.0.wakeups.subscribe(Topic::Cancel(&lease.job_id));
-        let mut cancelled = self.0.renew(&lease).await?;
+        let mut cancelled = self.0.renew(&lease, draining).await?;
         let watch = async {
             while !cancelled {
                 self.0.wait_for(&mut cancel).await?;
@@ -98,8 +130,8 @@ impl Workers for WorkersApi {
     type ReadInputStream = Replies<Chunk>;
 
     async fn read_input(&self, request: Request<ReadInputRequest>) -> Reply<Self::ReadInputStream> {
-        let ReadInputRequest { lease, digest } = request.into_inner();
-        reply_with(files::read(&self.0.pool, &self.holder(lease).await?.id, &digest).await?)
+        let (caller, ReadInputRequest { lease, digest }) = (Caller::of(&request)?, request.into_inner());
+        self.0.reply_with(caller, files::read(&self.0.pool, &self.holder(lease).await?, &digest).await?)
     }
 
     async fn receive_input(&self, request: Request<ReceiveInputRequest>) -> Reply<ReceiveInputResponse> {
@@ -110,13 +142,20 @@ impl Workers for WorkersApi {
     async fn store_artifact(&self, request: Request<Streaming<StoreArtifactRequest>>) -> Reply<StoredFile> {
         let mut messages = request.into_inner();
         let first = required(messages.message().await?, "message")?;
-        self.holder(first.lease).await?;
+        let job = self.holder(first.lease).await?;
         let pieces = stream::iter([Ok(first.data)]).chain(messages.map_ok(|message| message.data).err_into());
-        Ok(Response::new(files::store(&self.0.pool, pieces, self.0.config.limits.max_file_bytes).await?))
+        Ok(Response::new(self.0.store_file(&job.tenant, pieces).await?))
+    }
+
+    async fn release_job(&self, request: Request<ReleaseJobRequest>) -> Reply<ReleaseJobResponse> {
+        let ReleaseJobRequest { lease, reason } = request.into_inner();
+        short(&[&reason])?;
+        self.0.release(&required(lease, "lease")?, &reason).await?;
+        Ok(Response::new(ReleaseJobResponse {}))
     }
 
     async fn leave(&self, request: Request<LeaveRequest>) -> Reply<LeaveResponse> {
-        fleet::expect_within(&self.0.pool, &request.get_ref().worker_id, Duration::ZERO).await?;
+        self.0.check_out(&Caller::of(&request)?, request.get_ref()).await?;
         Ok(Response::new(LeaveResponse {}))
     }
 }

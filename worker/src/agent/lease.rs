@@ -7,27 +7,37 @@ use std::{
 };
 
 use anyhow::{Context, anyhow};
+use bytesize::ByteSize;
 use cufo_proto::{
     Bytes, CHUNK_BYTES, chunks, trace,
     v1::{
-        Assignment, File, HeartbeatRequest, JobResult, Lease, OutputFile, ReadInputRequest, StoreArtifactRequest,
-        StoredFile, file::Body,
+        Assignment, DeviceKind, File, HeartbeatRequest, JobResult, Lease, OutputFile, ReadInputRequest,
+        ReleaseJobRequest, Stage, StoreArtifactRequest, StoredFile, file::Body,
     },
 };
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use tokio::{io::AsyncReadExt, net::unix::pipe::Sender, sync::mpsc};
+use tokio::{io::AsyncReadExt, net::unix::pipe::Sender, sync::mpsc, time::timeout};
 use tokio_util::{io::ReaderStream, sync::CancellationToken};
 use tonic::{Response, Status};
 use tracing::Instrument;
 
-use super::{Client, describe, input, outbox::Outbox, persist};
+use super::{Client, FAREWELL, Stops, describe, input, outbox::Outbox, persist};
 use crate::{
     Finished, Job, Worker,
     folder::{JobFolder, ReturnLimits},
+    toolchain::health,
 };
 
 /// How many events may wait for the service before the program has to.
 const BACKLOG: usize = 512;
+
+const MAX_SOURCE_BYTES: u64 = 256 << 20;
+
+/// How much more of a job's files may come, and what to say when they do not fit.
+struct Room {
+    bytes: u64,
+    refusal: String,
+}
 
 struct Held<'a> {
     client: &'a Client,
@@ -36,27 +46,39 @@ struct Held<'a> {
 }
 
 /// Does the job, or drops it as soon as the service says that the lease has ended.
-pub async fn hold(worker: &Worker, client: &Client, assignment: Assignment, stop: &CancellationToken) {
-    let lease = assignment.lease.clone().unwrap_or_default();
-    let span = tracing::info_span!("job", job = lease.job_id, attempt = lease.attempt);
+/// If the GPUs turn out to be bad, it gives the job back, and tells what is wrong with them.
+pub async fn hold(worker: &Worker, client: &Client, assignment: Assignment, stops: &Stops) -> Option<String> {
+    let (lease, trace_id) = (assignment.lease.clone().unwrap_or_default(), trace::id(&assignment.traceparent));
+    let span = tracing::info_span!("job", job = lease.job_id, attempt = lease.attempt, trace_id);
     let span = trace::adopt(span, &assignment.traceparent);
     let held = Held { client, lease, cancelled: CancellationToken::new() };
     let both = async {
         let ended = tokio::select! {
             biased;
-            done = held.work(worker, assignment, stop) => done,
-            refusal = held.beat() => Err(refusal),
+            done = held.work(worker, assignment) => done,
+            refusal = held.beat(&stops.drain) => Err(refusal),
+            () = stops.now.cancelled() => {
+                held.release("was stopped").await;
+                Ok(None)
+            }
         };
-        if let Err(refusal) = ended {
-            tracing::info!("dropped the job: {}", describe(&refusal));
-        }
+        let fault = ended.inspect_err(|refusal| tracing::info!("dropped the job: {}", describe(refusal))).ok()??;
+        held.release(&format!("cannot use its GPUs: {fault}")).await;
+        Some(fault)
     };
-    both.instrument(span).await;
+    both.instrument(span).await
 }
 
 impl Held<'_> {
-    async fn beat(&self) -> Status {
-        let request = || HeartbeatRequest { lease: Some(self.lease.clone()) };
+    /// If the service does not hear of it, the lease runs out instead.
+    async fn release(&self, reason: &str) {
+        tracing::info!(reason, "giving the job back");
+        let request = || ReleaseJobRequest { lease: Some(self.lease.clone()), reason: reason.into() };
+        timeout(FAREWELL, persist(|| async { self.client.clone().release_job(request()).await })).await.ok();
+    }
+
+    async fn beat(&self, drain: &CancellationToken) -> Status {
+        let request = || HeartbeatRequest { lease: Some(self.lease.clone()), draining: drain.is_cancelled() };
         loop {
             match persist(|| async { self.client.clone().heartbeat(request()).await }).await {
                 Ok(answer) if answer.cancelled => {
@@ -70,7 +92,8 @@ impl Held<'_> {
         }
     }
 
-    async fn work(&self, worker: &Worker, assignment: Assignment, stop: &CancellationToken) -> Result<(), Status> {
+    /// Reports the job's result, unless it gives a fault of the GPUs instead.
+    async fn work(&self, worker: &Worker, assignment: Assignment) -> Result<Option<String>, Status> {
         let mut outbox = Outbox { client: self.client, lease: &self.lease, offset: 0 };
         let result = match self.cancelled.run_until_cancelled(self.gather(worker, assignment)).await {
             None => JobResult::cancelled(),
@@ -78,43 +101,59 @@ impl Held<'_> {
                 let interruption = async {
                     tokio::select! {
                         () = self.cancelled.cancelled() => JobResult::cancelled(),
-                        () = stop.cancelled() => JobResult::aborted("the worker was stopped while it held the job"),
                         refusal = input::feed(self.client, &self.lease, &mut pipe) => {
                             JobResult::aborted(format!("the worker cannot get standard input: {}", describe(&refusal)))
                         }
                     }
                 };
+                let is_for_gpu = job.spec.device() == DeviceKind::Gpu;
                 let (sender, receiver) = mpsc::channel(BACKLOG);
                 let execute = async { Ok(worker.execute(job, sender, interruption).await) };
                 let (finished, ()) = tokio::try_join!(execute, outbox.send_all(receiver))?;
                 let Finished { result, artifacts, folder } = finished;
+                // Only a program that could not begin costs a trial, so none that runs can slow the next or stop the worker.
+                let never_began = result.device.is_none() && result.stages.iter().any(|it| it.stage() == Stage::Run);
+                if is_for_gpu
+                    && never_began
+                    && let Some(fault) = health::gpu_fault().await
+                {
+                    return Ok(Some(fault));
+                }
                 self.store_outputs(self.store_artifacts(result, artifacts).await, &folder).await
             }
             Some(Err(error)) => JobResult::aborted(format!("the worker cannot get the job's files: {error:#}")),
         };
         tracing::info!(exit_status = result.exit_status, "finished");
-        outbox.send(vec![result.into()]).await
+        outbox.send(vec![result.into()]).await.map(|()| None)
     }
 
     /// Gives the job, and the pipe to its standard input if that is streamed.
     async fn gather(&self, worker: &Worker, assignment: Assignment) -> anyhow::Result<(Job, Option<Sender>)> {
         let mut spec = assignment.spec.context("the assignment has no spec")?;
         spec.validate().map_err(|fault| anyhow!(fault))?;
+        // A spec can name one large file many times.
+        let too_large = format!("the sources are larger than the limit of {}", ByteSize(MAX_SOURCE_BYTES));
+        let mut in_memory = Room { bytes: MAX_SOURCE_BYTES, refusal: too_large };
+        let mut on_disk = worker.limits.map_or(Room { bytes: u64::MAX, refusal: String::new() }, |limits| Room {
+            bytes: limits.disk_bytes,
+            refusal: limits.full_disk(),
+        });
         for file in spec.sources.iter_mut().chain(&mut spec.includes).chain(&mut spec.edited_cuda) {
-            let contents = self.read(file, || Ok(Vec::new())).await?;
+            let contents = self.read(file, &mut in_memory, || Ok(Vec::new())).await?;
             file.body = Some(Body::Contents(contents.into()));
         }
         let (pipe, mut standard_input) =
             spec.streams_input().then(|| input::pipe(worker.program_user())).transpose()?.unzip();
         if let Some(input) = spec.run.as_mut().and_then(|run| run.standard_input.take()) {
-            standard_input.insert(self.read(&input, tempfile::tempfile).await?).rewind()?;
+            standard_input.insert(self.read(&input, &mut on_disk, tempfile::tempfile).await?).rewind()?;
         }
         let mut folder = worker.new_folder()?;
         for file in spec.run.iter().flat_map(|run| &run.data) {
-            self.read(file, || folder.create(&file.name)).await.with_context(|| file.name.clone())?;
+            self.read(file, &mut on_disk, || folder.create(&file.name)).await.with_context(|| file.name.clone())?;
             folder.seal(&file.name).await?;
         }
         let job = Job {
+            tenant: assignment.tenant,
             spec,
             standard_input,
             folder: Arc::new(folder),
@@ -129,24 +168,35 @@ impl Held<'_> {
     }
 
     /// Writes a file to a new sink. A download that breaks starts again with another.
-    async fn read<W: Write>(&self, file: &File, new_sink: impl Fn() -> std::io::Result<W>) -> anyhow::Result<W> {
+    async fn read<W: Write>(
+        &self,
+        file: &File,
+        room: &mut Room,
+        new_sink: impl Fn() -> std::io::Result<W>,
+    ) -> anyhow::Result<W> {
         let unwritable = |error: std::io::Error| Status::internal(error.to_string());
         let download = || async {
-            let mut sink = new_sink().map_err(unwritable)?;
+            let (mut sink, mut left) = (new_sink().map_err(unwritable)?, room.bytes);
+            let mut write = |data: &[u8]| {
+                left = left.checked_sub(data.len() as u64).ok_or_else(|| Status::resource_exhausted(&room.refusal))?;
+                sink.write_all(data).map_err(unwritable)
+            };
             match &file.body {
                 Some(Body::Digest(digest)) => {
                     let request = ReadInputRequest { lease: Some(self.lease.clone()), digest: digest.clone() };
                     let mut chunks = self.client.clone().read_input(request).await?.into_inner();
                     while let Some(chunk) = chunks.message().await? {
-                        sink.write_all(&chunk.data).map_err(unwritable)?;
+                        write(&chunk.data)?;
                     }
                 }
-                Some(Body::Contents(contents)) => sink.write_all(contents).map_err(unwritable)?,
+                Some(Body::Contents(contents)) => write(contents)?,
                 None => {}
             }
-            Ok(Response::new(sink))
+            Ok(Response::new((sink, left)))
         };
-        persist(download).await.map_err(|status| anyhow!("{}", describe(&status)))
+        let (sink, left) = persist(download).await.map_err(|status| anyhow!("{}", describe(&status)))?;
+        room.bytes = left;
+        Ok(sink)
     }
 
     /// Gives the result, which names the artifacts only if the service has them.

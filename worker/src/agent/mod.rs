@@ -8,43 +8,69 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use cufo_proto::{
-    MAX_MESSAGE_BYTES, connect_to, is_transient,
+    Access, Channel, MAX_MESSAGE_BYTES, is_transient, root_cause,
     v1::{LeaseJobRequest, LeaveRequest, workers_client::WorkersClient},
 };
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use tonic::{Response, Status, transport::Channel};
+use tonic::{Response, Status};
+use uuid::Uuid;
 
-use crate::Worker;
+use crate::{Worker, folder::scratch, toolchain::health};
 
 type Client = WorkersClient<Channel>;
 
 /// How long a stopping worker tries to tell the service about it.
 const FAREWELL: Duration = Duration::from_secs(3);
+/// How often a GPU that has gone bad is tried again.
+const RETRIAL: Duration = Duration::from_secs(10);
 
-/// Works until `stop` is cancelled, which ends a job in progress as aborted. An absent service is waited for.
-pub async fn work(worker: &Worker, server: &str, name: &str, stop: CancellationToken) -> Result<()> {
-    let channel = connect_to(server).map_err(|error| anyhow!(error))?;
-    let client = Client::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    let request = LeaseJobRequest {
-        worker_id: uuid::Uuid::new_v4().to_string(),
+/// The two ways to ask a worker to stop.
+#[derive(Clone)]
+pub struct Stops {
+    /// After the job in hand.
+    pub drain: CancellationToken,
+    /// Giving that job back. It implies the other.
+    pub now: CancellationToken,
+}
+
+impl Stops {
+    pub fn new(now: CancellationToken) -> Self {
+        Self { drain: now.child_token(), now }
+    }
+}
+
+/// Works until it is asked to stop. An absent service is waited for.
+pub async fn work(worker: &Worker, server: &Access, name: &str, stops: &Stops) -> Result<()> {
+    let client =
+        Client::new(server.connect().map_err(|error| anyhow!(error))?).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let mut request = LeaseJobRequest {
+        worker_id: Uuid::new_v4().to_string(),
         name: name.into(),
         capabilities: Some(worker.toolchain.capabilities()),
+        ..LeaseJobRequest::default()
     };
-    let ask = || persist(|| async { client.clone().lease_job(request.clone()).await });
-    while let Some(answer) = stop.run_until_cancelled(ask()).await {
-        let answer = answer.map_err(|status| anyhow!("{server} refuses this worker: {}", describe(&status)))?;
-        let Some(assignment) = answer.assignment else { continue };
-        let out_of_time = async {
-            stop.cancelled().await;
-            sleep(FAREWELL).await;
+    scratch::remove_abandoned();
+    let mut tried = Instant::now();
+    loop {
+        request.lease_key = Uuid::new_v4().to_string();
+        let ask = persist(|| async { client.clone().lease_job(request.clone()).await });
+        let Some(answer) = stops.drain.run_until_cancelled(ask).await else { break };
+        let answer = answer.map_err(|status| anyhow!("{} refuses this worker: {}", server.url, describe(&status)))?;
+        let fault = match answer.assignment {
+            Some(assignment) => lease::hold(worker, &client, assignment, stops).await,
+            None if request.fault.is_empty() || tried.elapsed() < RETRIAL => continue,
+            None => stops.drain.run_until_cancelled(health::gpu_fault()).await.flatten(),
         };
-        tokio::select! {
-            () = lease::hold(worker, &client, assignment, &stop) => {}
-            () = out_of_time => {}
+        match &fault {
+            Some(fault) if *fault != request.fault => tracing::error!("taking no jobs: {fault}"),
+            None if !request.fault.is_empty() => tracing::info!("the GPUs work again"),
+            _ => {}
         }
+        (request.fault, tried) = (fault.unwrap_or_default(), Instant::now());
     }
-    timeout(FAREWELL, client.clone().leave(LeaveRequest { worker_id: request.worker_id })).await.ok();
+    let farewell = LeaveRequest { worker_id: request.worker_id, lease_key: request.lease_key };
+    timeout(FAREWELL, client.clone().leave(farewell)).await.ok();
     Ok(())
 }
 
@@ -59,7 +85,7 @@ where
         match call().await {
             Err(status) if is_transient(&status) => {
                 if pause == FIRST_PAUSE {
-                    tracing::warn!("cannot reach the service, and will keep trying: {}", describe(&status));
+                    tracing::warn!("cannot reach the service, and will keep trying: {}", root_cause(&status));
                 }
                 sleep(pause).await;
                 pause = Duration::from_secs(1).min(2 * pause);

@@ -1,13 +1,17 @@
 //! A job's folder on the worker: the data that goes in before the run, and the files that come out after it.
 
 mod collect;
+pub(crate) mod scratch;
 
 use std::{
     collections::HashMap,
-    fs::{self, File},
+    fs::{self, File, Permissions},
     io::{self, Read},
-    os::{fd::OwnedFd, unix::fs::chown},
-    path::Path,
+    os::{
+        fd::OwnedFd,
+        unix::fs::{PermissionsExt, chown},
+    },
+    path::{Path, PathBuf},
 };
 
 pub use collect::ReturnLimits;
@@ -35,8 +39,14 @@ pub struct JobFolder {
 
 impl JobFolder {
     pub(crate) fn new(scratch: &Path, owner: Option<u32>) -> io::Result<Self> {
-        let parent = tempfile::Builder::new().prefix("job-").tempdir_in(scratch)?;
-        let folders = Folders::make_in(parent.path())?;
+        let parent = private_folder(scratch, "job-", owner)?;
+        let make = |name| make_owned(parent.path().join(name), owner);
+        let folders = Folders {
+            top: parent.path().into(),
+            program: make("program")?,
+            work: make("work")?,
+            temporary: make("tmp")?,
+        };
         Ok(Self { work: File::open(&folders.work)?, folders, owner, given: HashMap::new(), _parent: parent })
     }
 
@@ -90,6 +100,23 @@ impl JobFolder {
         }
         Ok(reached)
     }
+}
+
+impl Drop for JobFolder {
+    fn drop(&mut self) {
+        scratch::remove(&self.folders.top);
+    }
+}
+
+/// For its `owner` alone, or without one for this process's user.
+pub(crate) fn private_folder(parent: &Path, prefix: &str, owner: Option<u32>) -> io::Result<TempDir> {
+    let folder =
+        tempfile::Builder::new().prefix(prefix).permissions(Permissions::from_mode(0o700)).tempdir_in(parent)?;
+    chown(folder.path(), owner, owner).map(|()| folder)
+}
+
+pub(crate) fn make_owned(path: PathBuf, owner: Option<u32>) -> io::Result<PathBuf> {
+    fs::create_dir(&path).and_then(|()| chown(&path, owner, owner)).map(|()| path)
 }
 
 /// The digest and the size of all that `contents` gives.

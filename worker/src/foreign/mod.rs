@@ -1,7 +1,6 @@
 //! C, C++ and CUDA C++ among a job's sources: their headers, and what they define.
 
 pub(crate) mod log;
-pub mod nvrtc_tool;
 pub(crate) mod outline;
 pub(crate) mod tree;
 

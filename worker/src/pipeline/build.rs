@@ -1,7 +1,7 @@
 //! What the stages between translating and running share, and the order among them.
 
 use std::{
-    fs, io,
+    io,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -16,10 +16,11 @@ use super::{Foreign, Loaded, Plan, Program, Record, Stop};
 use crate::{
     Worker,
     edited::Edited,
+    folder::make_owned,
     foreign::Unit,
     libraries::{self, Selection},
     sandbox::{Folders, Tool},
-    toolchain::{Toolkit, installation},
+    toolchain::Toolkit,
 };
 
 /// The errors to show if a compiler refused the device code.
@@ -27,6 +28,7 @@ pub type Rejection = Vec<Diagnostic>;
 
 pub struct Build<'a> {
     pub worker: &'a Worker,
+    pub tenant: &'a str,
     pub program: &'a Program,
     pub translation: &'a Translation,
     /// The user's own device code, whose text the translation has in place of cufo's.
@@ -89,24 +91,29 @@ impl Build<'_> {
 
     /// A new folder of the job's, which the program will not see.
     pub fn folder(&self, name: &str) -> io::Result<PathBuf> {
-        let folder = self.folders.program.with_file_name(name);
-        fs::create_dir(&folder).map(|()| folder)
+        make_owned(self.folders.top.join(name), self.worker.program_user())
     }
 
-    /// The command for a tool that reads what a user wrote, and so runs in the sandbox. It can write in `folder`.
-    pub fn tool(&self, tool: Tool, folder: &Path, current: &Path) -> Command {
-        let toolchain = &self.worker.toolchain;
+    /// The command for a compiler, in the sandbox. Its temporary files go in `folder`.
+    pub fn tool(&self, tool: Tool, folder: &Path, current: &Path) -> io::Result<Command> {
+        self.tool_with(tool, folder, current, &[])
+    }
+
+    /// The same, for one that must also read `others`. It can write in all the job's folders, or else in `folder` alone.
+    pub fn tool_with(&self, tool: Tool, folder: &Path, current: &Path, others: &[&Path]) -> io::Result<Command> {
         let mut command = match &self.worker.sandbox {
             Some(sandbox) => {
-                let toolkits = toolchain.toolkits.iter().flat_map(|toolkit| toolkit.folders());
-                let compiler = toolchain.gxx().into_iter().flat_map(installation);
-                let readable = toolkits.chain(compiler).chain(self.libraries.include_folders().cloned());
-                sandbox.tool(tool, folder, current, &readable.collect_vec())
+                let of_site = self.libraries.from_site.iter().flat_map(|library| &library.folders);
+                let mut readable = self.worker.toolchain.folders();
+                readable
+                    .extend(self.libraries.include_folders().chain(of_site).cloned().chain(others.iter().map_into()));
+                let writable = if folder.starts_with(&self.folders.top) { &self.folders.top } else { folder };
+                sandbox.tool(tool, writable, current, &readable)?
             }
             None => tool.unconfined(),
         };
         command.current_dir(current).env("TMPDIR", folder);
-        command
+        Ok(command)
     }
 
     pub fn toolkit_headers(&self) -> Vec<PathBuf> {

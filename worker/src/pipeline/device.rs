@@ -1,17 +1,25 @@
 //! Builds the device code for GPUs: with NVRTC, and with nvJitLink where it must be linked.
 
-use std::{fs, path::Path};
+use std::{fs, io, path::Path};
 
-use anyhow::Context;
-use cufo_compiler::{Code, Diagnostic};
+use anyhow::{Context, bail};
+use cufo_compiler::{Code, Diagnostic, Translation};
 use cufo_proto::v1::{ArtifactKind, Stage};
 use itertools::Itertools;
+use tokio::process::Command;
 
-use super::{Build, Foreign, IMAGE, Rejection, Stop, on_compiler_stack};
-use crate::toolchain::{
-    jitlink::{self, InputKind},
-    nvrtc::{Compilation, Images},
-    ptxas::{self, Account},
+use super::{Build, Foreign, IMAGE, Rejection, Stop};
+use crate::{
+    folder::private_folder,
+    process::run_tool,
+    sandbox::Tool,
+    toolchain::{
+        jitlink::{InputKind, Linker},
+        link_tool,
+        nvrtc::Images,
+        nvrtc_tool, order,
+        ptxas::{self, Account},
+    },
 };
 
 /// What NVRTC or the linker says when a program asks too much of a GPU, and the same in Fortran's terms.
@@ -99,16 +107,29 @@ impl Build<'_> {
         let (images, log) = match self.edited {
             Some(edited) => self.compile_edited(edited, flags, target).await?.map_err(Failure::Rejected)?,
             None => {
-                let (cuda, headers) = (self.translation.cuda.clone(), [self.translation.header.clone()]);
-                let toolkit = self.toolkit()?.clone();
-                let Compilation { log, images } =
-                    on_compiler_stack(move || toolkit.nvrtc.compile(&cuda, &headers, &flags, target)).await??;
-                (images.ok_or_else(|| Failure::Rejected(self.refused_by_nvrtc(&log, target)))?, log)
+                let (folder, Translation { cuda, header, .. }) =
+                    (self.folder(&format!("device-{target}"))?, self.translation);
+                [cuda, header].into_iter().try_for_each(|file| fs::write(folder.join(&file.name), &file.text))?;
+                flags.push("--include-path=.".into());
+                let (library, output) = (self.toolkit()?.nvrtc.path.clone(), folder.join("device.ptx"));
+                let orders = nvrtc_tool::Orders { library, source: cuda.name.clone().into(), flags, target, output };
+                let (is_built, log) =
+                    run_nvidias(orders.give_to(self.tool(Tool::Cufo, &folder, &folder)?, &folder)?).await?;
+                if !is_built {
+                    return Err(Failure::Rejected(self.refused_by_nvrtc(&log, target)));
+                }
+                (self.read_images(&orders.output)?, log)
             }
         };
         let mut account = Account::default();
         account.read(&log, is_relocatable);
         Ok((images, account))
+    }
+
+    /// What NVRTC has left.
+    pub fn read_images(&self, ptx: &Path) -> io::Result<Images> {
+        let text = self.without_folders(&String::from_utf8_lossy(&fs::read(ptx)?));
+        Ok(Images { ptx: text.into_bytes(), cubin: fs::read(ptx.with_extension("cubin"))? })
     }
 
     pub fn refused_by_nvrtc(&self, log: &str, target: u32) -> Rejection {
@@ -144,17 +165,27 @@ impl Build<'_> {
         target: u32,
         account: &mut Account,
     ) -> Result<Vec<u8>, Failure> {
-        let mut inputs = vec![(self.translation.cuda.name.clone(), kind, code)];
-        inputs.extend(others.iter().map(|(name, ptx)| (name.clone(), InputKind::Ptx, ptx.clone())));
-        let (toolkit, most_registers) = (self.toolkit()?.clone(), self.options.most_registers);
-        let linked = on_compiler_stack(move || jitlink::link(&toolkit, &inputs, target, most_registers)).await??;
-        account.read_linker_log(&linked.information);
+        let folder = private_folder(&self.folders.top, "link-", self.worker.program_user())?;
+        let (folder, mut inputs) = (folder.path(), Vec::new());
+        let others_ptx = others.iter().map(|(name, ptx)| (name, InputKind::Ptx, ptx));
+        for (name, kind, contents) in [(&self.translation.cuda.name, kind, &code)].into_iter().chain(others_ptx) {
+            let path = folder.join(inputs.len().to_string());
+            fs::write(&path, contents)?;
+            inputs.push((name.clone(), kind, path));
+        }
+        let (linker, most_registers, output) =
+            (Linker::of(self.toolkit()?)?, self.options.most_registers, folder.join("linked"));
+        let orders = link_tool::Orders { linker, inputs, target, most_registers, output };
+        let (is_linked, log) =
+            run_nvidias(order(self.tool(Tool::Cufo, folder, folder)?, link_tool::SUBCOMMAND, &orders, folder)?).await?;
+        account.read_linker_log(&fs::read_to_string(orders.output.with_extension("log"))?);
+        let cubin = if is_linked { Ok(fs::read(&orders.output)?) } else { Err(log) };
 
         let hint = "a `.cu` file that defines it must be among the sources, and declare it `extern \"C\"`";
         let undefined = |name: &str| {
             Diagnostic::error(Code::Link, format!("no source defines `{name}` for the device")).with_hint(hint)
         };
-        let cubin = linked.cubin.map_err(|log| {
+        let cubin = cubin.map_err(|log| {
             let names =
                 log.lines().filter_map(|line| line.split_once("Undefined reference to '")?.1.split('\'').next());
             Failure::Rejected(match names.unique().map(undefined).chain(self.exceeded_limits(&log)).collect_vec() {
@@ -189,4 +220,13 @@ impl Build<'_> {
 
 fn rejected_if_any(errors: Rejection) -> Result<(), Failure> {
     if errors.is_empty() { Ok(()) } else { Err(Failure::Rejected(errors)) }
+}
+
+/// Tells whether NVRTC or nvJitLink took the code, and gives its log.
+async fn run_nvidias(command: Command) -> anyhow::Result<(bool, String)> {
+    let run = run_tool(command).await.context("cannot start the compiler for device code")?;
+    match run.status.code() {
+        Some(status @ (0 | 1)) => Ok((status == 0, run.log)),
+        _ => bail!("the compiler for device code failed ({}): {}", run.status, run.log.trim_end()),
+    }
 }

@@ -1,4 +1,4 @@
-//! Builds a user's edited CUDA. It can include any file that it can see, so its compilers run in the sandbox.
+//! Builds a user's edited CUDA.
 
 use std::{fs, io, path::Path};
 
@@ -10,10 +10,10 @@ use tokio::process::Command;
 use super::{Build, Record, Rejection, Stop};
 use crate::{
     edited::Edited,
-    foreign::{DEVICE_HEADER, EMULATED_HEADER, EMULATION_HINT, STAND_INS, nvrtc_tool::Orders},
+    foreign::{DEVICE_HEADER, EMULATED_HEADER, EMULATION_HINT, STAND_INS},
     process::run_tool,
     sandbox::Tool,
-    toolchain::{cubin::Cubin, nvrtc::Images},
+    toolchain::{cubin::Cubin, nvrtc::Images, nvrtc_tool::Orders},
 };
 
 /// Within a compiler's folder: where C's headers are.
@@ -62,7 +62,7 @@ impl Build<'_> {
         flags.extend(searched.map(|folder| format!("--include-path={}", folder.display())));
         let (library, source) = (self.toolkit()?.nvrtc.path.clone(), self.translation.cuda.name.clone().into());
         let orders = Orders { library, source, flags, target, output: folder.join("device.ptx") };
-        let nvrtc = || orders.give_to(self.tool(Tool::Cufo, &folder, &folder), &folder);
+        let nvrtc = || orders.give_to(self.tool(Tool::Cufo, &folder, &folder)?, &folder);
 
         let log = match self.with_checks(edited, &folder, nvrtc()?, nvrtc()?).await? {
             Ok(log) => log,
@@ -74,8 +74,7 @@ impl Build<'_> {
         if self.plan.targets.first() == Some(&target) {
             self.record.diagnose(edited.read_log(&log)).await;
         }
-        let ptx = self.without_folders(&String::from_utf8_lossy(&fs::read(&orders.output)?)).into_bytes();
-        let cubin = fs::read(orders.output.with_extension("cubin"))?;
+        let Images { ptx, cubin } = self.read_images(&orders.output)?;
         let unexported = edited.checks.unexported(&Cubin::parse(&cubin, target)?.exports());
         Ok(if unexported.is_empty() { Ok((Images { ptx, cubin }, log)) } else { Err(unexported) })
     }
@@ -91,14 +90,14 @@ impl Build<'_> {
         fs::write(folder.join(&header.name), format!("{}\n{EMULATED_HEADER}", header.text))?;
         write_stand_ins(folder)?;
         let gxx = |words: &[&str]| {
-            let mut gxx = self.tool(Tool::At(compiler), folder, folder);
+            let mut gxx = self.tool(Tool::At(compiler), folder, folder)?;
             gxx.args(support::EMULATOR_FLAGS).args(["-nostdinc", "-I", HEADERS]);
             gxx.args(["-fdiagnostics-plain-output", "-ftabstop=1", "-ftrack-macro-expansion=0", "-x", "c++"])
                 .args(words);
-            gxx
+            io::Result::Ok(gxx)
         };
-        let whole = gxx(&["-c", &files[0].name, "-o", "edited.o"]);
-        let alone = gxx(&["-fsyntax-only", "-include", &files[1].name, &self.translation.cuda.name]);
+        let whole = gxx(&["-c", &files[0].name, "-o", "edited.o"])?;
+        let alone = gxx(&["-fsyntax-only", "-include", &files[1].name, &self.translation.cuda.name])?;
         Ok(match self.with_checks(edited, folder, whole, alone).await? {
             Ok(_) => {
                 // One that is declared in the namespace has a mangled name.

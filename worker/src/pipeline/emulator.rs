@@ -5,10 +5,9 @@ use std::fs;
 use anyhow::Context;
 use cufo_proto::v1::Stage;
 use cufo_runtime::support;
-use tokio::process::Command;
 
 use super::{Build, EMULATOR, Foreign, Rejection, Stop};
-use crate::process::run_tool;
+use crate::{process::run_tool, sandbox::Tool};
 
 impl Build<'_> {
     pub async fn emulator(&self, foreign: Option<&Foreign<'_>>) -> Result<Rejection, Stop> {
@@ -18,8 +17,7 @@ impl Build<'_> {
             for file in files.iter().chain([&self.translation.cuda, &self.translation.header]) {
                 fs::write(folder.join(&file.name), &file.text)?;
             }
-            let mut gxx = Command::new(self.worker.toolchain.gxx()?);
-            gxx.current_dir(&folder).env("TMPDIR", &folder);
+            let mut gxx = self.tool(Tool::At(self.worker.toolchain.gxx()?), &folder, &folder)?;
             match self.edited {
                 None => gxx.arg(&files[0].name),
                 Some(edited) => match self.emulate_edited(edited, &folder, &files).await? {

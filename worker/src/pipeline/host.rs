@@ -13,7 +13,10 @@ use cufo_runtime::support;
 use tokio::process::Command;
 
 use super::{Build, Foreign, PROGRAM, Stop, modules::Compiled};
-use crate::process::{ToolRun, run_tool};
+use crate::{
+    process::{ToolRun, run_tool},
+    sandbox::Tool,
+};
 
 pub fn object_name(file: &GeneratedFile) -> String {
     format!("{}.o", file.name)
@@ -30,7 +33,7 @@ impl Build<'_> {
             // The entry points come before all libraries, so that the runtime's win.
             let users = self.translation.host.iter().map(|file| object_name(file).into());
             let inputs: Vec<_> = users.chain(ours.objects.clone()).chain(others).collect();
-            self.record.stage(Stage::Link, self.link(&folder, &inputs)).await?;
+            self.record.stage(Stage::Link, self.link(&folder, &inputs, &ours)).await?;
         }
         Ok(())
     }
@@ -50,14 +53,14 @@ impl Build<'_> {
     /// gfortran looks for a module in `folder` first, so a user's wins over ours of the same name.
     pub async fn compile(&self, file: &GeneratedFile, folder: &Path, modules: Vec<&Path>) -> Result<ToolRun, Stop> {
         fs::write(folder.join(&file.name), &file.text)?;
-        let mut gfortran = self.gfortran(folder)?;
+        let mut gfortran = self.gfortran(folder, &modules)?;
         gfortran.args(self.options.gfortran_flags()).args(modules.into_iter().flat_map(|path| [Path::new("-I"), path]));
         gfortran.args(["-c", &file.name, "-o", &object_name(file)]);
         Ok(run_tool(gfortran).await.context("cannot start gfortran")?)
     }
 
-    async fn link(&self, folder: &Path, inputs: &[PathBuf]) -> Result<(), Stop> {
-        let mut gfortran = self.gfortran(folder)?;
+    async fn link(&self, folder: &Path, inputs: &[PathBuf], ours: &Compiled) -> Result<(), Stop> {
+        let mut gfortran = self.gfortran(folder, &ours.folders().collect::<Vec<_>>())?;
         gfortran.args(inputs).args(&self.libraries.flags).args(support::LINK_FLAGS);
         gfortran.arg("-o").arg(self.folders.program.join(PROGRAM));
         let run = run_tool(gfortran).await.context("cannot start gfortran")?;
@@ -90,10 +93,8 @@ impl Build<'_> {
         }
     }
 
-    fn gfortran(&self, folder: &Path) -> Result<Command, Stop> {
-        let mut command = Command::new(self.worker.toolchain.gfortran()?);
-        command.current_dir(folder).env("TMPDIR", folder);
-        Ok(command)
+    fn gfortran(&self, folder: &Path, modules: &[&Path]) -> Result<Command, Stop> {
+        Ok(self.tool_with(Tool::At(self.worker.toolchain.gfortran()?), folder, folder, modules)?)
     }
 
     /// Passes on what was read from a tool's log, or `unexplained` if that does not explain a failure.

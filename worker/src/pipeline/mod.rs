@@ -68,7 +68,7 @@ impl From<Stop> for JobResult {
 impl Worker {
     /// Does a job, and sends every event but the last to `events`; a full channel holds the job up.
     /// If `interruption` comes first, the job's processes are killed and it ends that way.
-    /// However it ends, the result lists the files that the program wrote.
+    /// Unless it filled the disk, the result lists the files that the program wrote.
     pub async fn execute(
         &self,
         job: Job,
@@ -77,14 +77,20 @@ impl Worker {
     ) -> Finished {
         let (record, loaded) = (Record::new(events), Loaded::default());
         let (folder, limits) = (job.folder.clone(), job.return_limits);
+        let watchdog = async { Some(self.limits?.watch(&folder.folders.top).await) };
         let ending = tokio::select! {
             ending = self.build_and_run(job, &record, &loaded) => ending.unwrap_or_else(JobResult::from),
             ending = interruption => ending,
+            Some(excess) = watchdog => JobResult::aborted(excess),
         };
         let (mut result, artifacts) = record.finish(ending);
         loaded.add_occupancy(&mut result);
+        let own_limits = self.limits;
         let collect = tokio::task::spawn_blocking(move || {
-            folder.collect(limits, &mut result);
+            match own_limits.and_then(|limits| limits.check_disk(&folder.folders.top)) {
+                Some(excess) => result.lose_output(format!("no file comes back, since {excess}")),
+                None => folder.collect(limits, &mut result),
+            }
             Finished { result, artifacts, folder }
         });
         collect.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
@@ -117,6 +123,7 @@ impl Worker {
             record.keep_translation(&translation);
             let build = Build {
                 worker: self,
+                tenant: &job.tenant,
                 program: &program,
                 translation: &translation,
                 edited: edited.as_ref(),
@@ -130,7 +137,7 @@ impl Worker {
             };
             build.all(&job.spec).await?;
             let grants = Grants {
-                gpus: plan.image.is_some(),
+                gpus: if plan.image.is_some() { job.spec.device_count() } else { 0 },
                 nvidia_libraries: if plan.image.is_some() { build.nvidia_libraries() } else { Vec::new() },
                 library_folders: libraries.from_site.iter().flat_map(|library| library.folders.clone()).collect(),
             };
@@ -147,7 +154,8 @@ impl Worker {
             return Ok(JobResult::exited(0));
         }
         let sandbox = self.sandbox.as_ref().ok_or_else(|| Stop::Aborted("this worker only builds".into()))?;
-        let run = run::Run { sandbox, grants, plan: &plan, manifest: &translation.manifest, folders, record };
+        let run =
+            run::Run { worker: self, sandbox, grants, plan: &plan, manifest: &translation.manifest, folders, record };
         record.stage(Stage::Run, run.execute(job)).await
     }
 }

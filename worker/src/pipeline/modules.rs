@@ -14,12 +14,13 @@ use tempfile::TempDir;
 use tokio::sync::Mutex;
 
 use super::{Build, Stop, host::object_name};
+use crate::folder::private_folder;
 
 /// Some modules hold only what one program uses, so their number has no end.
 const MOST_KEPT: usize = 256;
 
-/// The folder of each compiled file, with the one that was used last at the back. Its key is a digest of the flags,
-/// the file, and all files before it, whose modules it may use.
+/// The folder of each compiled file, with the one that was used last at the back. Its key is a digest of the tenant,
+/// the flags, the file, and all files before it, whose modules it may use.
 #[derive(Default)]
 pub struct ModuleCache(Mutex<VecDeque<(Vec<u8>, Arc<TempDir>)>>);
 
@@ -41,11 +42,16 @@ impl Build<'_> {
     pub async fn modules(&self) -> Result<Compiled, Stop> {
         let mut cache = self.worker.modules.0.lock().await;
         let (mut compiled, mut digest) = (Compiled::default(), Sha256::new());
-        digest.update(self.options.gfortran_flags().join(" "));
+        digest.update(format!("{}\0{}", self.tenant, self.options.gfortran_flags().join(" ")));
         for file in [&support::entry_points()].into_iter().chain(&self.translation.modules) {
             ["\0", &file.name, "\0", &file.text].into_iter().for_each(|text| digest.update(text));
             let key = digest.clone().finalize().to_vec();
-            let folder = match cache.iter().position(|(own, _)| *own == key).and_then(|at| cache.remove(at)) {
+            let kept = cache.iter().position(|(own, _)| *own == key).and_then(|at| cache.remove(at));
+            self.record.update(|result| {
+                let used = result.module_cache.get_or_insert_default();
+                *(if kept.is_some() { &mut used.hits } else { &mut used.misses }) += 1;
+            });
+            let folder = match kept {
                 Some((_, folder)) => folder,
                 None => Arc::new(self.compile_own(file, &compiled).await?),
             };
@@ -60,7 +66,7 @@ impl Build<'_> {
     }
 
     async fn compile_own(&self, file: &GeneratedFile, earlier: &Compiled) -> Result<TempDir, Stop> {
-        let folder = TempDir::with_prefix_in("module-", self.worker.scratch.path())?;
+        let folder = private_folder(self.worker.scratch.path(), "module-", self.worker.program_user())?;
         let run = self.compile(file, folder.path(), earlier.folders().collect()).await?;
         if !run.status.success() {
             self.record.keep(file.name.clone(), ArtifactKind::HostFortran, 0, file.text.clone());

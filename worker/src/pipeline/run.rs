@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::Context;
-use command_fds::{CommandFdExt, FdMapping};
+use command_fds::FdMapping;
 use cufo_compiler::Manifest;
 use cufo_proto::v1::{JobResult, JobSpec, RunOptions};
 use cufo_runtime::{
@@ -27,7 +27,7 @@ use tokio::net::unix::pipe::Receiver;
 
 use super::{EMULATOR, IMAGE, PROGRAM, Plan, Record, Stop, reports::Reports, streams::Streams};
 use crate::{
-    Job,
+    Job, Worker,
     process::Owned,
     sandbox::{
         Folders, Grants, Sandbox,
@@ -36,14 +36,15 @@ use crate::{
 };
 
 const CPU_DEVICE_MEMORY_BYTES: u64 = 8 << 30;
-/// Threads count too.
-const MAX_PROCESSES: u64 = 4096;
+/// Of all the job's processes together.
+const MAX_THREADS: u64 = 4096;
 const ORDERS: &str = "orders.json";
 const VISIBLE_GPUS: &str = "CUDA_VISIBLE_DEVICES";
 /// Each is a mask, of 1 for launches and 2 for transfers.
 const NOTIFY_VARIABLES: [&str; 4] = ["NVCOMPILER_ACC_NOTIFY", "NV_ACC_NOTIFY", "PGI_ACC_NOTIFY", "ACC_NOTIFY"];
 
 pub struct Run<'a> {
+    pub worker: &'a Worker,
     pub sandbox: &'a Sandbox,
     pub grants: Grants,
     pub plan: &'a Plan,
@@ -82,12 +83,11 @@ impl Run<'_> {
             // the program's output. Where the kernel refuses, only that is lost.
             [&stdout, &stderr].into_iter().for_each(|pipe| _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(1)));
         }
-        let mut command = self.sandbox.command(self.folders, &self.grants)?;
+        let passed = [(their_reports, runner::REPORTS_FD), (their_signal, runner::SIGNAL_FD)];
+        let passed = passed.map(|(parent_fd, child_fd)| FdMapping { parent_fd, child_fd });
+        let mut command = self.sandbox.command(self.folders, &self.grants, passed.into())?;
         command.arg(runner::SUBCOMMAND).arg(self.sandbox.path_inside(self.folders, ORDERS));
         command.stdin(job.standard_input.map_or(Stdio::null(), Stdio::from)).stdout(their_stdout).stderr(their_stderr);
-        let mappings = [(their_reports, runner::REPORTS_FD), (their_signal, runner::SIGNAL_FD)];
-        let mappings = mappings.map(|(parent_fd, child_fd)| FdMapping { parent_fd, child_fd });
-        command.fd_mappings(mappings.into()).context("cannot pass the pipes")?;
         let mut running = Running {
             child: Owned::spawn(command, Signal::SIGKILL).context("cannot start the program")?,
             reports: Reports::new(reports, self.record, self.manifest, orders.spec.watch.timeline),
@@ -125,6 +125,9 @@ impl Run<'_> {
         if let Some(limit) = job.max_output_bytes.filter(|_| streams.overflowed.is_cancelled()) {
             return Err(Stop::Aborted(format!("the program wrote more than the service's limit of {limit} bytes")));
         }
+        if let Some(limits) = self.worker.limits.filter(|_| signal == Some(Signal::SIGXFSZ as i32)) {
+            return Err(Stop::Aborted(limits.full_disk()));
+        }
         match (stopped, reports.start.take()) {
             (Some(stopped), _) => Ok(stopped),
             (None, Some(Ok(()))) => Ok(ending(status?, signal)),
@@ -139,7 +142,7 @@ impl Run<'_> {
         let watch = watch(&run);
         let mut environment = run.environment.into_iter().collect_vec();
         let device = if self.plan.image.is_some() {
-            environment.extend(gpu_variables(spec.device_count()));
+            environment.push((VISIBLE_GPUS.into(), self.visible_gpus()));
             DeviceSpec::Gpu { image: inside(IMAGE), managed: self.plan.managed }
         } else {
             let (count, sm) = (spec.device_count(), self.plan.main_target);
@@ -151,7 +154,18 @@ impl Run<'_> {
             spec: RunSpec { program: inside(PROGRAM), manifest: self.manifest.clone(), device, args, watch },
             environment,
             // Outside a user namespace the limit would count all of the user's processes.
-            max_processes: self.sandbox.isolates().then_some(MAX_PROCESSES),
+            max_threads: self.sandbox.isolates().then_some(MAX_THREADS),
+            // One file cannot outrun the watchdog. It is twice the limit so that the watchdog, which knows of all, comes first.
+            max_file_bytes: self.worker.limits.map(|limits| limits.disk_bytes.saturating_mul(2)),
+        }
+    }
+
+    /// In the worker's order.
+    fn visible_gpus(&self) -> String {
+        match env::var(VISIBLE_GPUS) {
+            // The driver gives a slice's UUID as if it were a whole GPU's.
+            Ok(given) if given.starts_with("MIG-") => given.split(',').take(self.grants.gpus).join(","),
+            _ => self.worker.toolchain.gpus.iter().flat_map(|gpus| &gpus.uuids).take(self.grants.gpus).join(","),
         }
     }
 
@@ -168,16 +182,6 @@ fn watch(run: &RunOptions) -> Watch {
     let masks = NOTIFY_VARIABLES.iter().filter_map(|&name| run.environment.get(name)?.trim().parse::<u32>().ok());
     let mask = masks.fold(if run.notify { 3 } else { 0 }, |all, mask| all | mask);
     Watch { launches: mask & 1 != 0, transfers: mask & 2 != 0, timeline: run.timeline }
-}
-
-/// Shows the program the first `count` of the GPUs that the worker sees, numbered the same way.
-fn gpu_variables(count: usize) -> impl Iterator<Item = (String, String)> {
-    let visible = match env::var(VISIBLE_GPUS) {
-        Ok(granted) => granted.split(',').take(count).join(","),
-        Err(_) => (0..count).join(","),
-    };
-    let order = env::var("CUDA_DEVICE_ORDER").unwrap_or_else(|_| "FASTEST_FIRST".into());
-    [(VISIBLE_GPUS.into(), visible), ("CUDA_DEVICE_ORDER".into(), order)].into_iter()
 }
 
 fn ending(status: ExitStatus, reported_signal: Option<i32>) -> JobResult {

@@ -22,7 +22,7 @@ impl Build<'_> {
         let folder = self.folder(&format!("sass-{target}"))?;
         let [input, output, log] = ["cubin", "sass", "log"].map(|name| folder.join(name));
         fs::write(&input, cubin)?;
-        let mut command = self.tool(Tool::At(&disassembler), &folder, &folder);
+        let mut command = self.tool(Tool::At(&disassembler), &folder, &folder)?;
         command.args(["--print-code", "--print-line-info"]).arg(&input);
         command.stdin(Stdio::null()).stdout(File::create(&output)?).stderr(File::create(&log)?);
         let status = Owned::spawn(command, Signal::SIGKILL).context("cannot start nvdisasm")?.wait().await?;

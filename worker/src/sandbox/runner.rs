@@ -39,7 +39,8 @@ pub(crate) struct Orders {
     pub spec: RunSpec,
     /// Set only in here, where it cannot steer the loading of bubblewrap.
     pub environment: Vec<(String, String)>,
-    pub max_processes: Option<u64>,
+    pub max_threads: Option<u64>,
+    pub max_file_bytes: Option<u64>,
 }
 
 /// Call it first in `main`, before any thread or signal handler exists.
@@ -77,9 +78,13 @@ fn run(orders: &Path) -> Result<std::convert::Infallible> {
 fn prepare(orders: &Orders) -> Result<()> {
     set_pdeathsig(Signal::SIGKILL)?;
     setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
-    if let Some(limit) = orders.max_processes {
-        let limit = limit.min(getrlimit(Resource::RLIMIT_NPROC)?.1);
-        setrlimit(Resource::RLIMIT_NPROC, limit, limit)?;
+    for (resource, limit) in
+        [(Resource::RLIMIT_NPROC, orders.max_threads), (Resource::RLIMIT_FSIZE, orders.max_file_bytes)]
+    {
+        if let Some(limit) = limit {
+            let limit = limit.min(getrlimit(resource)?.1);
+            setrlimit(resource, limit, limit)?;
+        }
     }
     // If memory runs out, the kernel should kill the program and not the worker. Not every kernel has the file.
     fs::write("/proc/self/oom_score_adj", "1000").ok();

@@ -139,7 +139,7 @@ mod tests {
                 let mut bytes = toolkit.nvrtc.compile(&source, &[], &flags, target).unwrap().images.unwrap().cubin;
                 if is_linked {
                     let inputs = [("k.cu".into(), InputKind::Cubin, bytes)];
-                    bytes = jitlink::link(&toolkit, &inputs, target, None).unwrap().cubin.unwrap();
+                    bytes = jitlink::Linker::of(&toolkit).unwrap().link(&inputs, target, None).unwrap().cubin.unwrap();
                 }
                 let (cubin, case) = (Cubin::parse(&bytes, target).unwrap(), (toolkit.version(), target, is_linked));
                 let both = ["plain", "rich"];

@@ -11,6 +11,8 @@ use super::Version;
 pub struct Gpus {
     /// At least one.
     pub devices: Vec<DeviceInfo>,
+    /// Their names in `CUDA_VISIBLE_DEVICES`, which hold however few of them a process can open.
+    pub uuids: Vec<String>,
     /// The newest CUDA that the driver knows.
     pub driver: Version,
     pub managed: Managed,
@@ -18,7 +20,8 @@ pub struct Gpus {
 
 impl Gpus {
     pub fn probe() -> Result<Self, String> {
-        let devices = cufo_runtime::probe_gpus()?;
+        let name = |(device, uuid)| (device, format!("GPU-{}", uuid::Uuid::from_bytes(uuid)));
+        let (devices, uuids): (Vec<_>, _) = cufo_runtime::probe_gpus()?.into_iter().map(name).unzip();
         if devices.is_empty() {
             return Err("NVIDIA's driver shows no GPU".into());
         }
@@ -28,7 +31,12 @@ impl Gpus {
             Some(value) if value == "pinned" => Managed::Pinned,
             Some(value) => return Err(format!("CUFO_MANAGED is {value:?}, but can only be `pinned`")),
         };
-        Ok(Self { devices, managed, driver: driver_version().ok_or("NVIDIA's driver does not tell its version")? })
+        Ok(Self {
+            devices,
+            uuids,
+            managed,
+            driver: driver_version().ok_or("NVIDIA's driver does not tell its version")?,
+        })
     }
 
     /// The form in which every one of the GPUs can run what this toolkit builds for this target, if any.
@@ -70,6 +78,7 @@ mod tests {
         let device = |&sm| DeviceInfo { name: String::new(), sm, memory_bytes: 0, emulated: false };
         let gpus = Gpus {
             devices: sms.iter().map(device).collect(),
+            uuids: Vec::new(),
             managed: Managed::Pinned,
             driver: Version { major: 12, minor: 6 },
         };

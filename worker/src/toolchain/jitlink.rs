@@ -4,12 +4,13 @@
 use std::{
     ffi::{CStr, CString, c_char, c_int, c_void},
     fs,
-    path::Path,
+    path::{Path, PathBuf},
     ptr,
 };
 
 use anyhow::{Context, Result, ensure};
 use libloading::Library;
+use serde::{Deserialize, Serialize};
 
 use super::{Part, Toolkit, Version};
 
@@ -18,7 +19,7 @@ type Handle = *mut c_void;
 type Status = c_int;
 
 /// An `nvJitLinkInputType`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 #[repr(C)]
 pub enum InputKind {
     Cubin = 1,
@@ -33,27 +34,42 @@ pub struct Linked {
     pub cubin: Result<Vec<u8>, String>,
 }
 
-/// Links `inputs`, each a name for messages and its contents. It passes over a name that is defined twice.
-pub fn link(
-    toolkit: &Toolkit,
-    inputs: &[(String, InputKind, Vec<u8>)],
-    target: u32,
-    most_registers: Option<u32>,
-) -> Result<Linked> {
-    let (linker, runtime) = (toolkit.require(Part::Linker)?, toolkit.require(Part::DeviceRuntime)?);
-    let mut options = vec![format!("-arch=sm_{target}"), "-verbose".into(), "-lineinfo".into()];
-    options.extend(most_registers.map(|count| format!("-maxrregcount={count}")));
-    // On a hit in the driver's cache there would be no log, and the registers would be unknown.
-    options.extend((toolkit.version() >= Version { major: 12, minor: 9 }).then(|| "-no-cache".into()));
-    let runtime = fs::read(&runtime).with_context(|| format!("cannot read {}", runtime.display()))?;
-    let link = Link::new(&linker, options).with_context(|| format!("cannot use {}", linker.display()))?;
-    let mut is_sound = true;
-    for (name, kind, contents) in inputs {
-        is_sound &= link.add(&CString::new(&**name)?, *kind, contents)?;
+/// A toolkit's files for linking.
+#[derive(Serialize, Deserialize)]
+pub struct Linker {
+    library: PathBuf,
+    runtime: PathBuf,
+    has_cache: bool,
+}
+
+impl Linker {
+    pub fn of(toolkit: &Toolkit) -> Result<Self> {
+        let (library, runtime) = (toolkit.require(Part::Linker)?, toolkit.require(Part::DeviceRuntime)?);
+        Ok(Self { library, runtime, has_cache: toolkit.version() >= Version { major: 12, minor: 9 } })
     }
-    is_sound = is_sound && link.add(c"libcudadevrt.a", InputKind::Archive, &runtime)? && link.complete()?;
-    let cubin = if is_sound { Ok(link.output("LinkedCubin")?) } else { Err(link.log("ErrorLog")?) };
-    Ok(Linked { information: link.log("InfoLog")?, cubin })
+
+    /// Links `inputs`, each a name for messages and its contents. It passes over a name that is defined twice.
+    pub fn link(
+        &self,
+        inputs: &[(String, InputKind, Vec<u8>)],
+        target: u32,
+        most_registers: Option<u32>,
+    ) -> Result<Linked> {
+        let Self { library: linker, runtime, has_cache } = self;
+        let mut options = vec![format!("-arch=sm_{target}"), "-verbose".into(), "-lineinfo".into()];
+        options.extend(most_registers.map(|count| format!("-maxrregcount={count}")));
+        // On a hit in the driver's cache there would be no log, and the registers would be unknown.
+        options.extend(has_cache.then(|| "-no-cache".into()));
+        let runtime = fs::read(runtime).with_context(|| format!("cannot read {}", runtime.display()))?;
+        let link = Link::new(linker, options).with_context(|| format!("cannot use {}", linker.display()))?;
+        let mut is_sound = true;
+        for (name, kind, contents) in inputs {
+            is_sound &= link.add(&CString::new(&**name)?, *kind, contents)?;
+        }
+        is_sound = is_sound && link.add(c"libcudadevrt.a", InputKind::Archive, &runtime)? && link.complete()?;
+        let cubin = if is_sound { Ok(link.output("LinkedCubin")?) } else { Err(link.log("ErrorLog")?) };
+        Ok(Linked { information: link.log("InfoLog")?, cubin })
+    }
 }
 
 struct Link {
@@ -166,13 +182,14 @@ mod tests {
             assert!(account.entries["child"].registers < 60);
             let images = [caller, callee].map(|compiled| compiled.images.unwrap());
             let cubins = images.each_ref().map(|images| ("k.cu".into(), InputKind::Cubin, images.cubin.clone()));
-            let linked = link(&toolkit, &cubins, 80, None).unwrap();
+            let linker = Linker::of(&toolkit).unwrap();
+            let linked = linker.link(&cubins, 80, None).unwrap();
             account.read_linker_log(&linked.information);
             assert!(linked.cubin.unwrap().starts_with(b"\x7fELF") && account.entries["child"].registers >= 60);
 
             let texts = images.map(|images| ("k.cu".into(), InputKind::Ptx, images.ptx));
-            assert!(link(&toolkit, &texts, 90, None).unwrap().cubin.unwrap().starts_with(b"\x7fELF"));
-            assert!(link(&toolkit, &cubins[..1], 80, None).unwrap().cubin.unwrap_err().contains("'heavy'"));
+            assert!(linker.link(&texts, 90, None).unwrap().cubin.unwrap().starts_with(b"\x7fELF"));
+            assert!(linker.link(&cubins[..1], 80, None).unwrap().cubin.unwrap_err().contains("'heavy'"));
         }
     }
 }

@@ -2,11 +2,15 @@
 
 pub(crate) mod cubin;
 mod gpu;
+pub mod health;
 pub(crate) mod jitlink;
+pub mod link_tool;
 pub(crate) mod nvrtc;
+pub mod nvrtc_tool;
 pub(crate) mod occupancy;
 pub(crate) mod ptxas;
 pub mod toolkits;
+mod tools;
 pub mod wheels;
 
 use std::{
@@ -24,6 +28,8 @@ pub use gpu::{Gpus, driver_version};
 use itertools::Itertools;
 pub use nvrtc::{Nvrtc, Version};
 pub use toolkits::{Part, Toolkit};
+pub(crate) use tools::order;
+use tools::serve_as_tool;
 
 use crate::{libraries::SYSTEM, site::Site, wire};
 
@@ -85,6 +91,12 @@ impl Toolchain {
             .find_map(|toolkit| toolkit.find(Part::Library(library)))
     }
 
+    /// The folders that the compilers and the toolkits are installed in.
+    pub(crate) fn folders(&self) -> Vec<PathBuf> {
+        let compilers = self.gfortran.iter().chain(&self.gxx).flat_map(|compiler| installation(compiler));
+        self.toolkits.iter().flat_map(|toolkit| toolkit.folders()).chain(compilers).unique().collect()
+    }
+
     pub fn capabilities(&self) -> Capabilities {
         let toolkits = self.toolkits.iter().map(|toolkit| {
             let nvrtc = &toolkit.nvrtc;
@@ -124,10 +136,24 @@ pub(crate) fn linked_by(compiler: &Path, library: &str) -> Option<PathBuf> {
     path.is_absolute().then(|| path.canonicalize().ok()).flatten()
 }
 
-/// The folders that a tool is installed under: those above its `bin`, by its name and by its real file.
-pub(crate) fn installation(tool: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+/// The folders that a tool is installed in, by its name and by its real file.
+fn installation(tool: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let paths = [Some(tool.to_owned()), tool.canonicalize().ok()];
-    paths.into_iter().flatten().filter_map(|path| path.ancestors().nth(2).map(PathBuf::from))
+    let folders = paths.into_iter().flatten().filter_map(|path| path.parent().map(PathBuf::from));
+    // Those directly under the root are the system's, which every sandbox has.
+    folders
+        .filter(|bin| bin.components().count() > 2)
+        .flat_map(|bin| installed_under(&bin.with_file_name("")).chain([bin]))
+}
+
+/// Never all of `prefix`, which may be somebody's home.
+fn installed_under(prefix: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    const USUAL: [&str; 7] = ["bin", "include", "lib", "lib64", "libexec", "nvvm", "targets"];
+    let is_part = |name: &str| {
+        USUAL.contains(&name) || name.starts_with(&format!("{}-", env::consts::ARCH)) && name.contains("-linux")
+    };
+    let entries = std::fs::read_dir(prefix).into_iter().flatten().flatten();
+    entries.filter(move |entry| entry.file_name().to_str().is_some_and(is_part)).map(|entry| entry.path())
 }
 
 /// Tools run in other folders, so the path must be absolute.

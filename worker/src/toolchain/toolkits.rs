@@ -10,8 +10,9 @@ use std::{
 use anyhow::{Context, Result};
 use cufo_compiler::Library;
 use itertools::Itertools;
+use nix::unistd::geteuid;
 
-use super::{Nvrtc, Version};
+use super::{Nvrtc, Version, installed_under};
 
 /// What a toolkit may have or lack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,12 +121,15 @@ impl Toolkit {
     }
 
     pub(crate) fn folders(&self) -> impl Iterator<Item = PathBuf> {
-        self.roots.iter().map(|root| root.top.clone())
+        self.roots.iter().flat_map(|root| {
+            let parts = installed_under(&root.top).filter(|part| !part.starts_with(&root.libraries)).collect_vec();
+            parts.into_iter().chain([root.libraries.clone()])
+        })
     }
 
     /// With those of the libraries, which may lie apart from the runtime's.
     pub(crate) fn headers(&self) -> impl Iterator<Item = PathBuf> {
-        self.folders().map(|top| top.join("include"))
+        self.roots.iter().map(|root| root.top.join("include"))
     }
 
     pub fn require(&self, part: Part) -> Result<PathBuf> {
@@ -137,8 +141,10 @@ impl Toolkit {
 }
 
 /// The folder that has one subfolder for each version that `cufo setup` installed.
-fn installed_folder() -> Result<PathBuf> {
-    let home = env::var_os("CUFO_HOME").map(PathBuf::from).or_else(|| Some(dirs::data_dir()?.join("cufo")));
+pub fn installed_folder() -> Result<PathBuf> {
+    // Root's compilers run as `nobody`, who cannot enter root's home.
+    let data = if geteuid().is_root() { Some("/usr/local/share".into()) } else { dirs::data_dir() };
+    let home = env::var_os("CUFO_HOME").map(PathBuf::from).or_else(|| Some(data?.join("cufo")));
     Ok(std::path::absolute(home.context("this user has no home folder; set CUFO_HOME")?)?.join("toolkits"))
 }
 

@@ -2,7 +2,7 @@
 
 use std::{
     cell::{OnceCell, RefCell},
-    io::{self, Write},
+    io::{self, Seek, Write},
 };
 
 use cufo_proto::v1::{Event, Stream, event::Kind, watch_job_response::Update};
@@ -39,7 +39,14 @@ impl<'a> Capture<'a> {
                     self.failure.set(error).ok();
                 }
             }
-            Update::Event(_) => {}
+            Update::Event(Event { kind: Some(Kind::Restarted(_)), .. }) => {
+                self.standard_error.take();
+                let mut file = self.standard_output.as_file();
+                if let Err(error) = file.set_len(0).and_then(|()| file.rewind()) {
+                    self.failure.set(error).ok();
+                }
+            }
+            Update::Event(_) | Update::QueuePosition(_) => {}
         }
     }
 

@@ -56,6 +56,7 @@ impl Bench for Here {
         let reopen = |input: &File| File::open(format!("/proc/self/fd/{}", input.as_raw_fd()));
         let input = self.variants.standard_input.as_ref().map(reopen).transpose();
         let job = Job {
+            tenant: String::new(),
             spec: spec.clone(),
             standard_input: input.context("cannot read standard input again")?,
             folder: Arc::new(folder?),

@@ -14,7 +14,10 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use capture::Capture;
-use cufo_proto::v1::{JobResult, Outcome, OutputFile};
+use cufo_proto::{
+    Access,
+    v1::{JobResult, Outcome, OutputFile},
+};
 use cufo_worker::site::Site;
 use here::Here;
 use on_server::OnServer;
@@ -52,7 +55,7 @@ trait Bench {
 }
 
 pub async fn compare(
-    server: Option<&str>,
+    server: Option<&Access>,
     site_file: Option<&Path>,
     variants: Variants,
     args: CompareArgs,
@@ -65,8 +68,8 @@ pub async fn compare(
     report.map(check_report).transpose()?;
     let work = async {
         match server {
-            Some(url) => {
-                let bench = OnServer::new(Remote::new(url)?, variants).await?;
+            Some(access) => {
+                let bench = OnServer::new(Remote::new(access)?, variants).await?;
                 conduct(bench, comparison, report, signals::token_for(signals::INTERRUPT_OR_TERMINATE)?).await
             }
             None => {

@@ -11,7 +11,10 @@ use itertools::Itertools;
 use tokio_util::sync::CancellationToken;
 
 use super::{Bench, Capture};
-use crate::{remote::Remote, request::variants::Variants};
+use crate::{
+    remote::{Remote, Watch},
+    request::variants::Variants,
+};
 
 pub struct OnServer {
     remote: Remote,
@@ -52,7 +55,7 @@ impl OnServer {
             std::future::pending().await
         };
         let watched = tokio::select! {
-            watched = self.remote.watch(id, false, async |update| capture.take(update)) => watched,
+            watched = self.remote.watch(id, Watch::Result, async |update| capture.take(update)) => watched,
             failure = cancel_when_asked => failure,
         };
         let lost = || format!("lost touch with job {id}");
@@ -108,7 +111,9 @@ fn candidates(workers: &[WorkerStatus], specs: &[JobSpec]) -> Vec<String> {
     let count = |worker: &&WorkerStatus| {
         needs.iter().filter(|needs| worker.capabilities.as_ref().is_some_and(|offers| needs.are_met_by(offers))).count()
     };
-    let able = workers.iter().filter(|worker| worker.state() != WorkerState::Absent && count(worker) > 0);
+    let able = workers
+        .iter()
+        .filter(|worker| matches!(worker.state(), WorkerState::Idle | WorkerState::Busy) && count(worker) > 0);
     let best = able.max_set_by_key(count).into_iter().sorted_by_key(|worker| worker.state() != WorkerState::Idle);
     best.take(MAX_WORKER_IDS).map(|worker| worker.id.clone()).collect()
 }
@@ -124,7 +129,7 @@ mod tests {
         let worker = |id: &str, state: WorkerState, versions: &[&str]| {
             let toolkits = versions.iter().map(|&version| Toolkit { version: version.into(), ..Toolkit::default() });
             let capabilities = Some(Capabilities { toolkits: toolkits.collect(), ..Capabilities::default() });
-            WorkerStatus { id: id.into(), state: state.into(), capabilities, name: String::new() }
+            WorkerStatus { id: id.into(), state: state.into(), capabilities, ..WorkerStatus::default() }
         };
         let workers = [
             worker("new", WorkerState::Idle, &["13.0"]),

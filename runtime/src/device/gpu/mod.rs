@@ -86,9 +86,27 @@ struct Loaded {
     functions: Vec<[usize; 2]>,
 }
 
-/// The GPUs that this process can see, or why there are none. Opens no context.
-pub fn probe_gpus() -> std::result::Result<Vec<DeviceInfo>, String> {
-    devices().map(|devices| devices.into_iter().map(|(_, info)| info).collect())
+/// The GPUs that this process can see, each with its UUID, or why there are none. Opens no context.
+pub fn probe_gpus() -> std::result::Result<Vec<(DeviceInfo, [u8; 16])>, String> {
+    devices().map(|devices| devices.into_iter().map(|(device, info)| (info, uuid_of(device))).collect())
+}
+
+/// Opens each GPU, and has it fill some memory.
+pub fn try_gpus() -> std::result::Result<(), String> {
+    let attempt = |device| {
+        let context = query!(cuDevicePrimaryCtxRetain(device))?;
+        driver!(cuCtxSetCurrent(context))?;
+        let address = query!(cuMemAlloc_v2(1 << 20))?;
+        driver!(cuMemsetD8_v2(address, 1, 1 << 20))?;
+        driver!(cuCtxSynchronize())
+    };
+    devices()?.into_iter().enumerate().try_for_each(|(index, (device, info))| {
+        attempt(device).map_err(|error: Error| format!("GPU {index} ({}) fails: {error}", info.name))
+    })
+}
+
+fn uuid_of(device: sys::CUdevice) -> [u8; 16] {
+    query!(cuDeviceGetUuid_v2(device)).map_or([0; 16], |uuid| uuid.bytes.map(|byte| byte as u8))
 }
 
 fn devices() -> std::result::Result<Vec<(sys::CUdevice, DeviceInfo)>, String> {
@@ -183,7 +201,7 @@ impl Device for Gpu {
     }
 
     fn uuid(&self) -> [u8; 16] {
-        query!(cuDeviceGetUuid_v2(self.device)).map_or([0; 16], |uuid| uuid.bytes.map(|byte| byte as u8))
+        uuid_of(self.device)
     }
 
     fn version(&self) -> i32 {

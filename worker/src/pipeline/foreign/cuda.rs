@@ -12,10 +12,10 @@ use tokio::process::Command;
 
 use super::{DEFINES, DEVICE_HEADER, Foreign};
 use crate::{
-    foreign::{EMULATION_HINT, Language, Unit, nvrtc_tool},
+    foreign::{EMULATION_HINT, Language, Unit},
     pipeline::{Rejection, Stop},
     sandbox::Tool,
-    toolchain::Part,
+    toolchain::{Part, nvrtc_tool},
 };
 
 /// What nvcc built, within the program's folder.
@@ -115,7 +115,7 @@ impl<'a> Foreign<'a> {
         headers.iter().try_for_each(|header| fs::write(self.folder.join(&header.name), &header.text))?;
         for (index, unit) in self.cuda_units() {
             let object = self.folder.join(format!("{index}.emulated.o"));
-            let mut gxx = self.tool(Tool::At(self.build.worker.toolchain.gxx()?));
+            let mut gxx = self.tool(Tool::At(self.build.worker.toolchain.gxx()?))?;
             gxx.args(support::EMULATOR_FLAGS).args([
                 "-x",
                 "c++",
@@ -140,7 +140,7 @@ impl<'a> Foreign<'a> {
     }
 
     fn nvcc(&self, target: u32) -> Result<Command, Stop> {
-        let mut nvcc = self.tool(Tool::At(&self.build.toolkit()?.require(Part::Nvcc)?));
+        let mut nvcc = self.tool(Tool::At(&self.build.toolkit()?.require(Part::Nvcc)?))?;
         nvcc.arg("-ccbin").arg(self.build.worker.toolchain.gxx()?).arg(format!("-arch=sm_{target}"));
         nvcc.args(["-rdc=true", "-Wno-deprecated-gpu-targets", "-Xcompiler=-fPIC", &self.optimization()]);
         nvcc.arg(format!("--fmad={}", self.build.options.fma)).args(self.search());
@@ -163,7 +163,7 @@ impl<'a> Foreign<'a> {
         flags.extend(folders.map(|folder| format!("--include-path={}", folder.display())));
         let library = self.build.toolkit()?.nvrtc.path.clone();
         let orders = nvrtc_tool::Orders { library, source, flags, target, output };
-        Ok(orders.give_to(self.tool(Tool::Cufo), &self.folder)?)
+        Ok(orders.give_to(self.tool(Tool::Cufo)?, &self.folder)?)
     }
 
     /// Several compilers may read one `.cu`, so its warnings would come several times.

@@ -1,4 +1,4 @@
-//! Builds a job's C, C++ and CUDA C++. Such a file can pull in any other, so its compiler runs in the sandbox.
+//! Builds a job's C, C++ and CUDA C++.
 
 mod cuda;
 
@@ -58,7 +58,7 @@ impl<'a> Foreign<'a> {
     pub async fn host(&self) -> Result<Vec<PathBuf>, Stop> {
         let (mut linked, mut is_sound) = (Vec::new(), true);
         for (index, unit) in self.units(|language| language != Language::Cuda) {
-            let mut gxx = self.tool(Tool::At(self.build.worker.toolchain.gxx()?));
+            let mut gxx = self.tool(Tool::At(self.build.worker.toolchain.gxx()?))?;
             if unit.language == Language::C {
                 gxx.args(["-x", "c", "-fcommon"]).args(OLD_C.map(|habit| format!("-Wno-error={habit}")));
             }
@@ -95,7 +95,7 @@ impl<'a> Foreign<'a> {
         self.build.toolkit_headers().into_iter().chain(self.build.libraries.include_folders().cloned()).collect()
     }
 
-    fn tool(&self, tool: Tool) -> Command {
+    fn tool(&self, tool: Tool) -> io::Result<Command> {
         self.build.tool(tool, &self.folder, &self.tree.current)
     }
 

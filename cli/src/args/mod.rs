@@ -1,11 +1,14 @@
 //! cufo's own options, the ones with two dashes. The doc comments here are the `--help` text.
 
+mod operating;
+
 use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use cufo_compiler::Wanted;
 use cufo_worker::{sandbox::Isolation, toolchain::Part};
 use itertools::Itertools;
+pub use operating::*;
 use regex::bytes::Regex;
 
 const FLAGS_HELP: &str = "Options with one dash are nvfortran's, such as -O2, -DN=4, -I include and -gpu=cc80. \
@@ -15,14 +18,30 @@ const FLAGS_HELP: &str = "Options with one dash are nvfortran's, such as -O2, -D
 #[derive(Parser)]
 #[command(name = "cufo", version)]
 pub struct Cli {
-    /// The service to use, such as http://HOST:PORT. Without one, jobs run on this machine
-    #[arg(long, global = true, env = "CUFO_SERVER", value_name = "URL")]
-    pub server: Option<String>,
+    #[command(flatten)]
+    pub server: ServerArgs,
     /// The file that declares this machine's own libraries and data folders
     #[arg(long, global = true, env = "CUFO_SITE", value_name = "FILE")]
     pub site: Option<PathBuf>,
     #[command(subcommand)]
     pub command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The service")]
+pub struct ServerArgs {
+    /// The service to use, such as https://HOST:PORT. Without one or a login, jobs run on this machine
+    #[arg(long, global = true, env = "CUFO_SERVER", value_name = "URL")]
+    pub server: Option<String>,
+    /// Use this machine, whatever service is set or saved
+    #[arg(long, global = true)]
+    pub local: bool,
+    /// The file that holds the token, in place of CUFO_TOKEN or the login's
+    #[arg(long, global = true, env = "CUFO_TOKEN_FILE", value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+    /// The authority that signed the service's certificate, in PEM, in place of the system's
+    #[arg(long, global = true, env = "CUFO_CA_CERT", value_name = "FILE")]
+    pub ca_cert: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -85,6 +104,9 @@ pub enum Command {
         /// How many to list
         #[arg(long, default_value_t = 50, value_name = "N")]
         limit: u32,
+        /// Those of every tenant, for an admin
+        #[arg(long)]
+        all: bool,
     },
     /// Show a job's state
     Status { id: String },
@@ -119,6 +141,15 @@ pub enum Command {
     },
     /// List the targets, toolkits, GPUs, libraries and data folders
     Targets,
+    /// List a service's workers, and what each is doing
+    Workers,
+    /// Save a service and a token for later commands. The token is read from standard input
+    Login {
+        /// Such as https://HOST:PORT
+        url: String,
+    },
+    /// Forget the saved login. Its token goes on working until it is revoked
+    Logout,
     /// Say what this machine has and lacks
     Doctor,
     /// Install NVIDIA's run-time compiler, its linker and headers, for this user
@@ -126,7 +157,7 @@ pub enum Command {
         /// The version to install; may be repeated. The default is the newest that suits the driver
         #[arg(long, value_name = "VERSION")]
         toolkit: Vec<String>,
-        /// Also install these: cublas, cufft, curand, nvcc
+        /// Also install these: cublas, cufft, curand, nvcc, nvdisasm
         #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = optional_part)]
         with: Vec<Part>,
     },
@@ -134,9 +165,8 @@ pub enum Command {
     Up(UpArgs),
     /// Run the service
     Serve {
-        /// The PostgreSQL database, as postgres://USER@HOST/NAME
-        #[arg(long, env = "CUFO_DATABASE_URL", hide_env_values = true, value_name = "URL")]
-        database_url: String,
+        #[command(flatten)]
+        database: DatabaseArgs,
         /// The address to listen on
         #[arg(long, default_value = "127.0.0.1:7447", value_name = "ADDR")]
         listen: String,
@@ -150,6 +180,29 @@ pub enum Command {
         name: Option<String>,
         #[command(flatten)]
         worker: WorkerArgs,
+    },
+    /// Make, list and revoke tokens, as an admin or on the database itself
+    Token {
+        #[command(flatten)]
+        database: DatabaseArgs,
+        #[command(subcommand)]
+        command: TokenCommand,
+    },
+    /// List tenants and set their quotas, as an admin or on the database itself
+    Tenant {
+        #[command(flatten)]
+        database: DatabaseArgs,
+        #[command(subcommand)]
+        command: TenantCommand,
+    },
+    /// Make a service's certificate for TLS, from a private authority
+    Certificate {
+        /// Where the files go. An authority that is already there is used again
+        #[arg(long, value_name = "DIR")]
+        dir: PathBuf,
+        /// The names and addresses by which the service is reached
+        #[arg(required = true, value_name = "NAMES")]
+        names: Vec<String>,
     },
     /// `-help -Mcuda` and its like.
     #[command(skip)]
@@ -193,6 +246,9 @@ pub struct BuildArgs {
     pub files: Files,
     #[command(flatten)]
     pub choices: BuildChoices,
+    /// From -100 to 100. Among your tenant's queued jobs, a higher one goes first
+    #[arg(long, default_value_t = 0, value_name = "N", allow_negative_numbers = true)]
+    pub priority: i32,
 }
 
 #[derive(Args, Default)]
@@ -213,7 +269,7 @@ pub struct BuildChoices {
 
 impl From<Files> for BuildArgs {
     fn from(files: Files) -> Self {
-        Self { files, choices: BuildChoices::default() }
+        Self { files, choices: BuildChoices::default(), priority: 0 }
     }
 }
 
@@ -321,55 +377,6 @@ impl SandboxArgs {
     pub fn isolation(&self) -> Isolation {
         if self.no_sandbox { Isolation::None } else { Isolation::Bubblewrap }
     }
-}
-
-#[derive(Args)]
-pub struct WorkerArgs {
-    /// `gpu` refuses to start without one, and `cpu` leaves GPUs alone. The default uses those that are there
-    #[arg(long)]
-    pub device: Option<Device>,
-    #[command(flatten)]
-    pub sandbox: SandboxArgs,
-}
-
-#[derive(Args)]
-pub struct ServiceArgs {
-    /// The time limit of a job that asks for none. The default is 600, or the maximum if that is less
-    #[arg(long, env = "CUFO_DEFAULT_TIMEOUT", value_name = "SECONDS", value_parser = seconds)]
-    pub default_timeout: Option<Duration>,
-    /// The longest time limit that a job may ask for
-    #[arg(long, env = "CUFO_MAX_TIMEOUT", default_value = "86400", value_name = "SECONDS", value_parser = seconds)]
-    pub max_timeout: Duration,
-    /// The most that a program may print
-    #[arg(long, env = "CUFO_MAX_OUTPUT", default_value_t = 1 << 30, value_name = "BYTES")]
-    pub max_output: u64,
-    /// The largest file that goes to a job or comes from one
-    #[arg(long, env = "CUFO_MAX_FILE", default_value_t = 1 << 30, value_name = "BYTES")]
-    pub max_file: u64,
-    /// The most that comes back of the files that one program wrote
-    #[arg(long, env = "CUFO_MAX_RETURNED", default_value_t = 4 << 30, value_name = "BYTES")]
-    pub max_returned: u64,
-    /// How long a worker may be silent before it loses its job
-    #[arg(long, env = "CUFO_LEASE", default_value_t = 10, value_name = "SECONDS")]
-    #[arg(value_parser = clap::value_parser!(u64).range(2..=3600))]
-    pub lease: u64,
-}
-
-#[derive(Args)]
-pub struct UpArgs {
-    /// Where the database is kept. Once ready, DIR/env makes a shell a client
-    #[arg(long, value_name = "DIR")]
-    pub dir: PathBuf,
-    /// The address to listen on; port 0 takes a free one
-    #[arg(long, default_value = "127.0.0.1:0", value_name = "ADDR")]
-    pub listen: String,
-    /// How many jobs run at once. The default is 1 with a GPU, so that times are undisturbed, and 2 without
-    #[arg(long, value_name = "N")]
-    pub workers: Option<usize>,
-    #[command(flatten)]
-    pub worker: WorkerArgs,
-    #[command(flatten)]
-    pub service: ServiceArgs,
 }
 
 fn target(text: &str) -> Result<u32, &'static str> {

@@ -1,0 +1,186 @@
+//! The options of the commands for operators.
+
+use std::{path::PathBuf, time::Duration};
+
+use bytesize::ByteSize;
+use clap::{Args, Subcommand, ValueEnum, value_parser};
+
+use super::{Device, SandboxArgs, seconds};
+
+#[derive(Args)]
+pub struct WorkerArgs {
+    /// `gpu` refuses to start without one, and `cpu` leaves GPUs alone. The default uses those that are there
+    #[arg(long)]
+    pub device: Option<Device>,
+    #[command(flatten)]
+    pub sandbox: SandboxArgs,
+    /// The most host memory that a job may use, as in 64GiB. The default is three quarters of this machine's
+    #[arg(long, env = "CUFO_MAX_MEMORY", value_name = "SIZE", value_parser = size)]
+    pub max_memory: Option<u64>,
+    /// The most that a job may have in its folders, with its data and what is built
+    #[arg(long, env = "CUFO_MAX_DISK", default_value = "32GiB", value_name = "SIZE", value_parser = size)]
+    pub max_disk: u64,
+    /// How many processes a job may have at once
+    #[arg(long, env = "CUFO_MAX_PROCESSES", default_value_t = 256, value_name = "N")]
+    #[arg(value_parser = value_parser!(u16).range(32..))]
+    pub max_processes: u16,
+}
+
+impl WorkerArgs {
+    /// The same options but for the device, for another command.
+    pub fn words(&self) -> Vec<String> {
+        let limits = [format!("--max-disk={}", self.max_disk), format!("--max-processes={}", self.max_processes)];
+        let memory = self.max_memory.map(|bytes| format!("--max-memory={bytes}"));
+        limits.into_iter().chain(memory).chain(self.sandbox.no_sandbox.then(|| "--no-sandbox".into())).collect()
+    }
+}
+
+#[derive(Args)]
+pub struct ServiceArgs {
+    /// The service's certificate chain, in PEM. With it, the service speaks only TLS
+    #[arg(long, env = "CUFO_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+    /// Its private key, in PEM
+    #[arg(long, env = "CUFO_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+    /// Listen beyond loopback without TLS, so that tokens and sources cross the network in the clear
+    #[arg(long)]
+    pub allow_plaintext: bool,
+    /// Serve metrics for Prometheus at http://ADDR/metrics, to whoever can reach it
+    #[arg(long, env = "CUFO_METRICS", value_name = "ADDR")]
+    pub metrics: Option<String>,
+    /// The time limit of a job that asks for none. The default is 600, or the maximum if that is less
+    #[arg(long, env = "CUFO_DEFAULT_TIMEOUT", value_name = "SECONDS", value_parser = seconds)]
+    pub default_timeout: Option<Duration>,
+    /// The longest time limit that a job may ask for
+    #[arg(long, env = "CUFO_MAX_TIMEOUT", default_value = "86400", value_name = "SECONDS", value_parser = seconds)]
+    pub max_timeout: Duration,
+    /// The most that a program may print
+    #[arg(long, env = "CUFO_MAX_OUTPUT", default_value = "1GiB", value_name = "SIZE", value_parser = size)]
+    pub max_output: u64,
+    /// The largest file that goes to a job or comes from one
+    #[arg(long, env = "CUFO_MAX_FILE", default_value = "1GiB", value_name = "SIZE", value_parser = size)]
+    pub max_file: u64,
+    /// The most that comes back of the files that one program wrote
+    #[arg(long, env = "CUFO_MAX_RETURNED", default_value = "4GiB", value_name = "SIZE", value_parser = size)]
+    pub max_returned: u64,
+    /// The most that a tenant may have uploaded without a job that names it
+    #[arg(long, env = "CUFO_MAX_UNUSED", default_value = "64GiB", value_name = "SIZE", value_parser = size)]
+    pub max_unused: u64,
+    /// How many jobs a tenant may have queued, unless it has a quota of its own
+    #[arg(long, env = "CUFO_MAX_QUEUED", default_value_t = 20_000, value_name = "N")]
+    pub max_queued: u32,
+    /// The same for running jobs. By default only the workers limit them
+    #[arg(long, env = "CUFO_MAX_RUNNING", value_name = "N")]
+    pub max_running: Option<u32>,
+    /// How many calls a second a tenant may make to this replica
+    #[arg(long, env = "CUFO_MAX_CALL_RATE", default_value_t = 2000, value_name = "N")]
+    #[arg(value_parser = value_parser!(u32).range(1..=1_000_000))]
+    pub max_call_rate: u32,
+    /// How many it may have in progress, such as watches
+    #[arg(long, env = "CUFO_MAX_OPEN_CALLS", default_value_t = 2000, value_name = "N")]
+    #[arg(value_parser = value_parser!(u32).range(1..=1_000_000))]
+    pub max_open_calls: u32,
+    /// How often a job is handed out before the loss of its worker ends it
+    #[arg(long, env = "CUFO_MAX_ATTEMPTS", default_value_t = 3, value_name = "N")]
+    #[arg(value_parser = value_parser!(u32).range(1..=1000))]
+    pub max_attempts: u32,
+    /// How long a worker may be silent before it loses its job
+    #[arg(long, env = "CUFO_LEASE", default_value_t = 10, value_name = "SECONDS")]
+    #[arg(value_parser = value_parser!(u64).range(2..=3600))]
+    pub lease: u64,
+    /// Remove a job, with its output and files, this long after it ends, as in 30d. By default none is removed
+    #[arg(long, env = "CUFO_RETENTION", value_name = "TIME", value_parser = period)]
+    pub retention: Option<Duration>,
+}
+
+#[derive(Args)]
+pub struct UpArgs {
+    /// Where the database is kept. Once ready, DIR/env makes a shell a client
+    #[arg(long, value_name = "DIR")]
+    pub dir: PathBuf,
+    /// The address to listen on; port 0 takes a free one
+    #[arg(long, default_value = "127.0.0.1:0", value_name = "ADDR")]
+    pub listen: String,
+    /// How many jobs run at once. The default is 1 with a GPU, so that times are undisturbed, and 2 without
+    #[arg(long, value_name = "N")]
+    pub workers: Option<usize>,
+    #[command(flatten)]
+    pub worker: WorkerArgs,
+    #[command(flatten)]
+    pub service: ServiceArgs,
+}
+
+#[derive(Args)]
+pub struct DatabaseArgs {
+    /// The PostgreSQL database, as postgres://USER@HOST/NAME. Only the variable may hold a password
+    #[arg(long, global = true, env = "CUFO_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    pub database_url: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Role {
+    /// Sends jobs, and sees those of its tenant
+    User,
+    /// Takes the jobs of every tenant
+    Worker,
+    /// Manages tokens and quotas, and sees all jobs
+    Admin,
+}
+
+#[derive(Subcommand)]
+pub enum TokenCommand {
+    /// Make a token, and print it. It cannot be shown again
+    Create {
+        /// Whose it is. A new name makes a new tenant
+        #[arg(long, default_value = "default", value_name = "NAME")]
+        tenant: String,
+        #[arg(long, default_value = "user")]
+        role: Role,
+        /// What it is for
+        #[arg(long, default_value = "", value_name = "TEXT")]
+        label: String,
+        /// How long it works, as in 90d or 12h. By default, until it is revoked
+        #[arg(long, value_name = "TIME", value_parser = period)]
+        expires: Option<Duration>,
+    },
+    /// List the tokens, without their secrets
+    List,
+    /// End a token for good
+    Revoke { id: String },
+}
+
+#[derive(Subcommand)]
+pub enum TenantCommand {
+    /// List the tenants, with their jobs and quotas
+    List,
+    /// Change a tenant's quotas
+    Set {
+        name: String,
+        /// How many jobs it may have queued, or `default`
+        #[arg(long, value_name = "N", value_parser = quota, required_unless_present = "max_running")]
+        max_queued: Option<Quota>,
+        /// How many may run at once, or `default`
+        #[arg(long, value_name = "N", value_parser = quota)]
+        max_running: Option<Quota>,
+    },
+}
+
+/// Nothing stands for the service's default.
+#[derive(Clone, Copy)]
+pub struct Quota(pub Option<u32>);
+
+fn quota(text: &str) -> Result<Quota, &'static str> {
+    let number = (text != "default").then(|| text.parse());
+    number.transpose().map(Quota).map_err(|_| "it must be a whole number, or `default`")
+}
+
+fn period(text: &str) -> Result<Duration, &'static str> {
+    const CENTURY: Duration = Duration::from_secs(100 * 366 * 86_400);
+    let period = humantime::parse_duration(text).ok().filter(|period| !period.is_zero() && *period <= CENTURY);
+    period.ok_or("it must be a time with its unit, such as 30d or 12h, of at most 100 years")
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    text.parse().map(|ByteSize(bytes)| bytes).map_err(|_| "it must be a number of bytes, or have a unit as in 8GiB")
+}
