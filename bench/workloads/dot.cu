@@ -1,25 +1,25 @@
+// Like the Fortran, each call has its sum on the host before it returns.
 #include "timing.h"
 
-constexpr int threads = 256;
+constexpr int n = 1 << 26, threads = 256;
 
-// The first thread gets the block's total.
-__device__ double block_sum(double value) {
-  __shared__ double warps[threads / 32];
-  for (int delta = 16; delta > 0; delta /= 2) value += __shfl_down_sync(~0u, value, delta);
-  if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = value;
-  __syncthreads();
-  if (threadIdx.x < 32) {
-    value = threadIdx.x < threads / 32 ? warps[threadIdx.x] : 0;
-    for (int delta = threads / 64; delta > 0; delta /= 2) value += __shfl_down_sync(~0u, value, delta);
-  }
-  return value;
+template <class Kernel> int resident_blocks(Kernel kernel) {
+  int resident, processors;
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, threads, 0));
+  check(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, 0));
+  return resident * processors;
 }
 
+#ifdef EXPERT
+#include <cub/block/block_reduce.cuh>
+
 // The last block to finish adds up the others' totals, straight into host memory.
-__global__ void dot(const double* __restrict__ a, const double* __restrict__ b, int n, volatile double* partials, unsigned* finished, double* result) {
+__global__ void dot(In<double> a, In<double> b, int n, volatile double* partials, unsigned* finished, double* result) {
+  using Reduce = cub::BlockReduce<double, threads>;
+  __shared__ Reduce::TempStorage storage;
   double total = 0;
   for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) total += a[i] * b[i];
-  total = block_sum(total);
+  total = Reduce(storage).Sum(total);
   bool last = false;
   if (threadIdx.x == 0) {
     partials[blockIdx.x] = total;
@@ -29,26 +29,43 @@ __global__ void dot(const double* __restrict__ a, const double* __restrict__ b, 
   if (!__syncthreads_or(last)) return;
   total = 0;
   for (int block = threadIdx.x; block < gridDim.x; block += threads) total += partials[block];
-  total = block_sum(total);
+  total = Reduce(storage).Sum(total);
   if (threadIdx.x == 0) *result = total;
 }
 
 int main() {
-  const int n = 1 << 26;
-  double *a = noise_on_device<double>(n, 1), *b = noise_on_device<double>(n, 2), *partials, *result;
-  unsigned* finished;
-  int resident, processors;
-  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, dot, threads, 0));
-  check(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, 0));
-  const int blocks = resident * processors;
-  check(cudaMalloc(&partials, blocks * sizeof(double)));
-  check(cudaMalloc(&finished, sizeof(unsigned)));
-  check(cudaMemset(finished, 0, sizeof(unsigned)));
+  const int blocks = resident_blocks(dot);
+  double *a = noise_on_device<double>(n, 1), *b = noise_on_device<double>(n, 2), *partials = zeros_on_device<double>(blocks), *result;
+  unsigned* finished = zeros_on_device<unsigned>(1);
   check(cudaMallocHost(&result, sizeof(double)));
-  // Like the Fortran, each call has its sum on the host before it returns.
   time_calls([&] {
     dot<<<blocks, threads>>>(a, b, n, partials, finished, result);
     check(cudaStreamSynchronize(0));
   });
-  std::printf("answer %.15e\n", *result);
+  print_answer(*result);
 }
+#else
+__global__ void dot(double* a, double* b, int n, double* result) {
+  __shared__ double totals[threads];
+  double total = 0;
+  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) total += a[i] * b[i];
+  totals[threadIdx.x] = total;
+  __syncthreads();
+  for (int half = blockDim.x / 2; half > 0; half /= 2) {
+    if (threadIdx.x < half) totals[threadIdx.x] += totals[threadIdx.x + half];
+    __syncthreads();
+  }
+  if (threadIdx.x == 0) atomicAdd(result, totals[0]);
+}
+
+int main() {
+  const int blocks = resident_blocks(dot);
+  double *a = noise_on_device<double>(n, 1), *b = noise_on_device<double>(n, 2), *result = zeros_on_device<double>(1), total;
+  time_calls([&] {
+    check(cudaMemset(result, 0, sizeof total));
+    dot<<<blocks, threads>>>(a, b, n, result);
+    check(cudaMemcpy(&total, result, sizeof total, cudaMemcpyDeviceToHost));
+  });
+  print_answer(total);
+}
+#endif

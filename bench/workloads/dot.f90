@@ -5,9 +5,12 @@ program main
   real(8) :: total, first = -1
   real(8), allocatable :: a(:), b(:)
 
-  a = noise([(i, i = 1, n)], 1)
-  b = noise([(i, i = 1, n)], 2)
-  !$acc data copyin(a, b)
+  allocate(a(n), b(n))
+  !$acc data create(a, b)
+  !$acc host_data use_device(a, b)
+  call fill_doubles(a, n, 1)
+  call fill_doubles(b, n, 2)
+  !$acc end host_data
   do while (timing_loop())
     total = 0
     !$acc parallel loop reduction(+:total)
@@ -18,5 +21,5 @@ program main
     if (total /= first) error stop 'two sums differ'
   end do
   !$acc end data
-  print '(a, es26.17)', 'answer', total
+  call print_answer(total)
 end program

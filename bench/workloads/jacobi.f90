@@ -6,8 +6,10 @@ program main
   real(8), allocatable :: old(:,:), new(:,:)
 
   allocate(old(0:n+1, 0:n+1), new(0:n+1, 0:n+1))
-  old = reshape(noise([(i, i = 1, size(old))], 1), shape(old))
-  !$acc data copy(old) create(new)
+  !$acc data create(old, new)
+  !$acc host_data use_device(old)
+  call fill_doubles(old, size(old), 1)
+  !$acc end host_data
   do while (timing_loop())
     change = 0
     !$acc kernels
@@ -25,6 +27,8 @@ program main
     !$acc end kernels
     changes = changes + change
   end do
+  !$acc host_data use_device(old)
+  call print_answer(changes * weighed_doubles(old, size(old)))
+  !$acc end host_data
   !$acc end data
-  print '(a, es26.17)', 'answer', changes * sum(reshape(old, [size(old)]) * noise([(i, i = 1, size(old))], 9))
 end program

@@ -1,6 +1,6 @@
 #include "timing.h"
 
-__global__ void stencil(double* __restrict__ v, const double* __restrict__ u, int nx, int ny, int nz, double centre, double side) {
+__global__ void stencil(Out<double> v, In<double> u, int nx, int ny, int nz, double centre, double side) {
   const int i = blockIdx.x * blockDim.x + threadIdx.x + 1;
   const int j = blockIdx.y * blockDim.y + threadIdx.y + 1;
   const int k = blockIdx.z * blockDim.z + threadIdx.z + 1;
@@ -14,5 +14,5 @@ int main() {
   const int n = 384, cells = (n + 2) * (n + 2) * (n + 2);
   double *u = noise_on_device<double>(cells, 1), *v = noise_on_device<double>(cells, 2);
   time_calls([&] { stencil<<<dim3(n / 64, n / 4, n), dim3(64, 4, 1)>>>(v, u, n, n, n, 0.4, 0.1); });
-  print_answer(v, cells);
+  print_answer(weighed(v, cells));
 }

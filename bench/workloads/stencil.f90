@@ -6,9 +6,11 @@ program main
   real(8), allocatable :: u(:,:,:), v(:,:,:)
 
   allocate(u(0:n+1, 0:n+1, 0:n+1), v(0:n+1, 0:n+1, 0:n+1))
-  u = reshape(noise([(i, i = 1, size(u))], 1), shape(u))
-  v = reshape(noise([(i, i = 1, size(v))], 2), shape(v))
-  !$acc data copyin(u) copy(v)
+  !$acc data create(u, v)
+  !$acc host_data use_device(u, v)
+  call fill_doubles(u, size(u), 1)
+  call fill_doubles(v, size(v), 2)
+  !$acc end host_data
   do while (timing_loop())
     !$acc parallel loop collapse(3)
     do k = 1, n
@@ -19,6 +21,8 @@ program main
       end do
     end do
   end do
+  !$acc host_data use_device(v)
+  call print_answer(weighed_doubles(v, size(v)))
+  !$acc end host_data
   !$acc end data
-  print '(a, es26.17)', 'answer', sum(reshape(v, [size(v)]) * noise([(i, i = 1, size(v))], 9))
 end program
