@@ -285,8 +285,12 @@ contains
     integer(8), intent(in) :: starts(2)
     integer(1), optional :: sought(:)
     integer(1), target :: bytes(width)
-    bytes = transfer([starts(merge(1, 2, size(array, kind=8) > 0)), 0_8], bytes, width)
-    call cufo_configure(site, kernel, spread(cufo_star, 1, 3), spread(cufo_star, 1, 3), 0_8, stream)
+    integer(8), parameter :: stars(3) = cufo_star
+    integer(1) :: start(16)
+    start = 0
+    start(:8) = transfer(starts(merge(1, 2, size(array, kind=8) > 0)), start, 8)
+    bytes = start(:width)
+    call cufo_configure(site, kernel, stars, stars, 0_8, stream)
     call cufo_pass([1_8, size(array, kind=8), 1_8])
     call cufo_pass(array)
     if (present(sought)) call cufo_pass(sought)

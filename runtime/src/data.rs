@@ -26,6 +26,9 @@ struct RawDim {
     upper: isize,
 }
 
+/// Something for each dimension. Up to Fortran 2003's highest rank it needs no allocation.
+pub type ByRank<T> = SmallVec<[T; 7]>;
+
 const INTEGER_CLASS: i8 = 1;
 const REAL_CLASS: i8 = 3;
 
@@ -43,7 +46,7 @@ pub struct Data {
     pub address: usize,
     pub element_bytes: usize,
     pub is_integer: bool,
-    pub dims: SmallVec<[Dim; 4]>,
+    pub dims: ByRank<Dim>,
 }
 
 /// A descriptor as an argument of an entry point. Only Fortran makes one.
@@ -106,13 +109,17 @@ impl Data {
         Self { address, element_bytes: bytes, ..Self::default() }
     }
 
-    /// The bytes of a contiguous value on the host.
-    pub fn host_bytes(&self) -> SmallVec<[u8; 24]> {
+    /// Shows `look` the bytes of a contiguous value on the host.
+    pub fn with_bytes<T>(&self, look: impl FnOnce(&[u8]) -> T) -> T {
         match self.address {
-            0 => SmallVec::new(),
+            0 => look(&[]),
             // SAFETY: generated code passes only contiguous host values where their bytes are wanted.
-            address => SmallVec::from_slice(unsafe { std::slice::from_raw_parts(address as *const u8, self.bytes()) }),
+            address => look(unsafe { std::slice::from_raw_parts(address as *const u8, self.bytes()) }),
         }
+    }
+
+    pub fn host_bytes(&self) -> SmallVec<[u8; 24]> {
+        self.with_bytes(SmallVec::from_slice)
     }
 
     pub fn extents(&self) -> impl Iterator<Item = usize> {
@@ -151,13 +158,18 @@ impl Data {
 
     /// The addresses from the lowest element to the end of the highest.
     pub fn span(&self) -> Range<usize> {
+        self.span_at(self.address)
+    }
+
+    /// The same, if the first element were at `address`.
+    pub fn span_at(&self, address: usize) -> Range<usize> {
         if self.len() == 0 {
-            return self.address..self.address;
+            return address..address;
         }
         let reaches = || self.dims.iter().map(|dim| (dim.extent - 1) * dim.stride);
         let (below, above): (isize, isize) =
             (reaches().filter(|&reach| reach < 0).sum(), reaches().filter(|&reach| reach > 0).sum());
-        self.address.wrapping_add_signed(below)..self.address.wrapping_add_signed(above) + self.element_bytes
+        address.wrapping_add_signed(below)..address.wrapping_add_signed(above) + self.element_bytes
     }
 
     pub fn shape_text(&self) -> String {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use crate::device::{Capture, Stream, Update};
 use crate::error::Result;
@@ -18,6 +18,8 @@ pub struct Graphs {
     pub graphs: Handles,
     pub executables: Handles,
     state: Mutex<State>,
+    /// Written to begin a capture, and read by a wait that would spoil one.
+    beginning: RwLock<()>,
 }
 
 #[derive(Default)]
@@ -38,6 +40,9 @@ struct Capturing {
 impl Runtime {
     pub fn begin_capture(&self, stream: i64) -> Result<()> {
         let lane = self.lane(stream)?;
+        let _beginning = self.graphs.beginning.write();
+        // So that nothing needs to be freed during the capture.
+        self.empty_pool(lane.index);
         lane.device.begin_capture(lane.stream)?;
         let capture = lane.device.capture(lane.stream)?;
         self.graphs.state.lock().captures.push(Capturing { origin: lane.stream, capture, works: Vec::new() });
@@ -57,6 +62,20 @@ impl Runtime {
         }
         state.kept.push(freed);
         None
+    }
+
+    /// Frees memory of the runtime's own, once no graph is left whose launches may use it.
+    pub fn free_after_graphs(&self, freed: Freed) {
+        let mut state = self.graphs.state.lock();
+        state.kept.push(freed);
+        self.release_kept(state);
+    }
+
+    /// `None` if a capture is under way.
+    pub fn outside_captures<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        let _beginning = self.graphs.beginning.read();
+        let is_clear = self.graphs.state.lock().captures.is_empty();
+        is_clear.then(work)
     }
 
     pub fn end_capture(&self, stream: i64) -> Result<i64> {
@@ -83,7 +102,8 @@ impl Runtime {
 
     pub fn instantiate(&self, graph: i64) -> Result<i64> {
         let (device, handle) = self.graphs.graphs.get(graph)?;
-        let number = self.graphs.executables.add(device, self.devices[device].instantiate(handle)?);
+        let executable = self.with_room(device, || self.devices[device].instantiate(handle))?;
+        let number = self.graphs.executables.add(device, executable);
         self.copy_works(number, graph);
         Ok(number)
     }
@@ -121,6 +141,10 @@ impl Runtime {
     fn forget_graph(&self, number: i64) {
         let mut state = self.graphs.state.lock();
         state.works.remove(&number);
+        self.release_kept(state);
+    }
+
+    fn release_kept(&self, mut state: MutexGuard<State>) {
         if state.captures.is_empty() && self.graphs.graphs.is_empty() && self.graphs.executables.is_empty() {
             let kept = std::mem::take(&mut state.kept);
             drop(state);

@@ -100,6 +100,11 @@ pub struct Times {
     pub total_ns: u64,
     pub min_ns: u64,
     pub max_ns: u64,
+    /// How many more launches were left out of a sample, and what they probably took together.
+    #[serde(default)]
+    pub estimated: u64,
+    #[serde(default)]
+    pub estimated_ns: u64,
 }
 
 /// One stream of one device. The default stream is 0, and the others count from 1 in the order of their first use.
@@ -116,6 +121,13 @@ pub struct Spans {
     pub spans: Vec<[u64; 4]>,
     /// How many more came when the timeline was full.
     pub left_out: u64,
+}
+
+impl Times {
+    /// Of what was timed and what was estimated.
+    pub fn whole_ns(&self) -> u64 {
+        self.total_ns.saturating_add(self.estimated_ns)
+    }
 }
 
 impl Activity {

@@ -13,6 +13,7 @@ use parking_lot::{Mutex, RwLock};
 use crate::Watch;
 use crate::acc::Acc;
 use crate::checks::Checks;
+use crate::copy::Staging;
 use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::graphs::Graphs;
@@ -40,6 +41,8 @@ pub struct Runtime {
     /// OpenMP's number for the calling thread, if the program has OpenMP.
     thread_number: Option<extern "C" fn() -> i32>,
     pub memory: Memory,
+    /// By device.
+    pub staging: Vec<Mutex<Staging>>,
     pub acc: Acc,
     pub checks: Option<Checks>,
     pub timings: Mutex<Timings>,
@@ -94,6 +97,8 @@ impl Runtime {
         RUNTIME.get_or_init(|| Self {
             checks,
             manifest,
+            memory: Memory::new(devices.len()),
+            staging: devices.iter().map(|_| Mutex::default()).collect(),
             acc: Acc::new(devices.len()),
             watch,
             clock: watch.timeline.then(|| Clock::new(devices.len())),
@@ -101,7 +106,6 @@ impl Runtime {
             devices,
             thread_number,
             accessors,
-            memory: Memory::default(),
             timings: Mutex::default(),
             streams: Handles::default(),
             defaults: RwLock::default(),
@@ -167,6 +171,11 @@ impl Runtime {
     /// The devices whose memory the current one may use.
     pub fn peers(&self) -> Vec<usize> {
         self.peers.lock().iter().filter(|(device, _)| *device == self.current_device()).map(|&(_, peer)| peer).collect()
+    }
+
+    /// The other devices that may use this one's memory.
+    pub fn users_of(&self, index: usize) -> Vec<usize> {
+        self.peers.lock().iter().filter(|(_, peer)| *peer == index).map(|&(device, _)| device).collect()
     }
 
     pub fn report(&self, report: &Report) {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::thread::ThreadId;
 
-use crate::device::{Device, LEGACY_STREAM, PER_THREAD_STREAM, Rows, Stream};
+use crate::device::{Device, LEGACY_STREAM, PER_THREAD_STREAM, Stream};
 use crate::error::{Error, Result};
 use crate::state::{Runtime, runtime};
 
@@ -26,18 +26,13 @@ pub struct Lane<'a> {
 }
 
 impl Lane<'_> {
-    /// On any stream but the default one, host memory is in use until `finish`.
-    pub fn copy(self, rows: Rows) -> Result<()> {
-        self.device.copy(rows, (self.stream != 0).then_some(self.stream))
-    }
-
     pub fn finish(self) -> Result<()> {
-        runtime().waited(self.index, self.device.finish_stream(self.stream, true))
+        runtime().drained(self.index, Some(self.stream), || self.device.finish_stream(self.stream, true))
     }
 
     /// Unfinished work is `Error::NOT_READY`.
     pub fn query(self) -> Result<()> {
-        runtime().waited(self.index, self.device.finish_stream(self.stream, false))
+        runtime().drained(self.index, Some(self.stream), || self.device.finish_stream(self.stream, false))
     }
 }
 
@@ -62,7 +57,7 @@ impl Runtime {
 
     /// Waits for all of a device's streams.
     pub fn synchronize(&self, index: usize) -> Result<()> {
-        self.waited(index, self.devices[index].synchronize())
+        self.drained(index, None, || self.devices[index].synchronize())
     }
 
     pub fn destroy_stream(&self, number: i64) -> Result<()> {

@@ -14,6 +14,8 @@ pub struct KernelFacts {
     pub occupancy: Option<f32>,
     pub block_threads: Option<u32>,
     pub launches: u64,
+    /// How many of them have only an estimate in the time.
+    pub estimated_launches: u64,
     /// 0 if no launch was timed.
     #[serde(skip)]
     pub seconds: f64,
@@ -35,6 +37,7 @@ pub fn kernels(run: &JobResult) -> Vec<KernelFacts> {
     let others = others.map(|(&name, sites)| KernelFacts {
         name: name.into(),
         launches: sites.iter().map(|site| site.launches).fold(0, u64::saturating_add),
+        estimated_launches: sites.iter().map(|site| site.estimated_launches).fold(0, u64::saturating_add),
         seconds: sites.iter().map(|site| site.total_seconds).sum(),
         ..KernelFacts::default()
     });
@@ -60,6 +63,7 @@ fn facts(kernel: &Kernel, sites: &[&LaunchSite], run: &JobResult) -> KernelFacts
         occupancy: occupancy.map(|occupancy| occupancy.fraction),
         block_threads: occupancy.map(|occupancy| occupancy.block_threads),
         launches: kernel.launches,
+        estimated_launches: kernel.estimated_launches,
         seconds: kernel.total_seconds,
     }
 }

@@ -39,7 +39,10 @@ pub fn comparison(summary: &Summary, to: &mut impl Write) -> io::Result<()> {
     }
     table(&mut *to, rows)?;
     let notes = summary.variants.iter().enumerate().flat_map(|(index, variant)| notes(summary, index, variant));
-    let notes = settling(summary).into_iter().chain(notes).collect_vec();
+    let mut kernels = summary.variants.iter().flat_map(|variant| &variant.kernels);
+    let sampled = kernels.any(|kernel| kernel.facts.estimated_launches > 0);
+    let sampled = sampled.then(|| "the times of short kernels that ran very often are estimated from samples".into());
+    let notes = settling(summary).into_iter().chain(sampled).chain(notes).collect_vec();
     if !notes.is_empty() {
         writeln!(to)?;
     }

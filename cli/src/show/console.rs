@@ -207,5 +207,6 @@ fn summarize(timings: &Timings) -> Option<String> {
     let launches = timings.launch_sites.iter().map(|site| site.launches).fold(0, u64::saturating_add);
     let seconds = timings.launch_sites.iter().map(|site| site.total_seconds).sum();
     let noun = if launches == 1 { "launch" } else { "launches" };
-    (launches > 0).then(|| format!("{launches} {noun}, {}", duration(seconds)))
+    let about = if timings.launch_sites.iter().any(|site| site.estimated_launches > 0) { "about " } else { "" };
+    (launches > 0).then(|| format!("{launches} {noun}, {about}{}", duration(seconds)))
 }

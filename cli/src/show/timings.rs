@@ -14,6 +14,7 @@ const LAUNCH_HEADS: [&str; 11] =
     ["kernel", "launched at", "launches", "grid", "block", "total", "average", "min", "max", "shared", "occupancy"];
 const TRANSFER_HEADS: [&str; 6] = ["transfer", "at", "copies", "bytes", "total", "GB/s"];
 const NOTHING: &str = "-";
+const ESTIMATED: &str = "~";
 
 /// What one thread did on one device in one procedure.
 #[derive(Default)]
@@ -46,6 +47,9 @@ fn write(result: &JobResult, to: &mut impl Write) -> io::Result<()> {
         section(to, LAUNCH_HEADS, launches.map(launch_row).collect())?;
         let transfers = group.transfers.into_iter().sorted_by_key(|site| line(&site.location));
         section(to, TRANSFER_HEADS, transfers.map(transfer_row).collect())?;
+    }
+    if timings.launch_sites.iter().any(|site| site.estimated_launches > 0) {
+        writeln!(to, "\n{ESTIMATED} estimated from a sample of the launches; --timeline times every one")?;
     }
     Ok(())
 }
@@ -87,6 +91,8 @@ fn place(location: &Option<Location>) -> String {
 
 fn launch_row(site: &LaunchSite) -> [String; 11] {
     let time = |seconds| if site.timed_launches == 0 { NOTHING.into() } else { duration(seconds) };
+    let mark = if site.estimated_launches > 0 { ESTIMATED } else { "" };
+    let covered = site.timed_launches.saturating_add(site.estimated_launches);
     let notes = [
         (site.general_launches > 0).then(|| format!(" ({} in general form)", site.general_launches)),
         (1..site.launches).contains(&site.timed_launches).then(|| format!(" ({} timed)", site.timed_launches)),
@@ -102,8 +108,8 @@ fn launch_row(site: &LaunchSite) -> [String; 11] {
         format!("{}{}", site.launches, notes.iter().flatten().join("")),
         site.grid.iter().join("x") + if site.shapes_vary { " (shapes vary)" } else { "" },
         site.block.iter().join("x"),
-        time(site.total_seconds),
-        time(site.total_seconds / site.timed_launches as f64),
+        format!("{mark}{}", time(site.total_seconds)),
+        format!("{mark}{}", time(site.total_seconds / covered as f64)),
         time(site.min_seconds),
         time(site.max_seconds),
         if site.shared_bytes == 0 { String::new() } else { site.shared_bytes.to_string() },
@@ -142,6 +148,8 @@ mod tests {
         };
         let row = launch_row(&launch);
         assert_eq!([&row[2], &row[6], &row[10]], ["3 (2 timed)", "2.00 s", "50%, by registers"]);
+        let row = launch_row(&LaunchSite { launches: 9, estimated_launches: 6, ..launch });
+        assert_eq!([&row[2], &row[5], &row[6]], ["9 (2 timed)", "~4.00 s", "~500.00 ms"]);
         let transfer = TransferSite {
             direction: Direction::ToHost.into(),
             bytes: 8_000_000_000,

@@ -166,6 +166,33 @@ fn a_statement_whose_launches_differ_in_shape_says_so() {
     assert_eq!(sites(&user.json("r.json"), "launchSites", "location/line shapesVary"), ["20 true", "21 false"]);
 }
 
+#[test]
+fn many_short_launches_are_all_counted_and_the_report_says_that_their_time_is_estimated() {
+    let user = User::alone();
+    let lines = "a_d = 0
+        do i = 1, 20000
+          call tick<<<1, 1>>>(a_d)
+          if (i <= 100) call tick<<<1, 1>>>(b_d)
+          if (mod(i, 10) == 0) call tick<<<1, 1>>>(a_d(::2))
+        end do
+        a = a_d
+        print '(i0)', a(1)";
+    let ran = user.write("a.cuf", source(lines)).cufo("run --time --report r.json a.cuf").exits(0);
+    ran.prints("22000\n").says(" timed)").says("~ estimated from a sample");
+    let report = user.json("r.json");
+    let counts = sites(&report, "launchSites", "location/line launches generalLaunches");
+    assert_eq!(counts, ["21 20000 0", "22 100 0", "23 2000 2000"]);
+    assert_eq!(launches(&report)[1], "22 tick 100 100");
+    let all = report["timings"]["launchSites"].as_array().unwrap();
+    let sum = |field: &str| all.iter().map(|site| site[field].as_f64().unwrap()).sum::<f64>();
+    assert!(sum("estimatedLaunches") > 0.0 && sum("timedLaunches") + sum("estimatedLaunches") == 22100.0);
+    let kernel = report["kernels"].as_array().unwrap().iter().find(|kernel| kernel["name"] == "tick").unwrap();
+    let figure = |field: &str| kernel[field].as_f64().unwrap();
+    assert_eq!(figure("estimatedLaunches"), sum("estimatedLaunches"));
+    assert!(figure("totalSeconds") >= 22100.0 * figure("minSeconds"));
+    assert!((figure("totalSeconds") - sum("totalSeconds")).abs() < 1e-9);
+}
+
 const SOME_WORK: &str = "a_d = a\ndo i = 1, 7\ncall tick<<<1, 1>>>(a_d)\nend do\n";
 
 #[test]

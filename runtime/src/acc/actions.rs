@@ -5,6 +5,7 @@ use std::ops::Range;
 use cufo_compiler::manifest::Action;
 use cufo_compiler::{Code, Diagnostic, Severity};
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::table::{Block, Life, Table};
 use super::{At, Hold, Request, held, innermost, request};
@@ -26,27 +27,32 @@ enum Found {
     Reachable,
 }
 
+/// Whether it wants its data on the device.
+fn enters(action: Action) -> bool {
+    use Action::*;
+    !matches!(action, Declare { .. } | Exit { .. } | Begin | Update { .. } | Detach { .. } | Look { .. })
+}
+
 impl Runtime {
-    /// Carries out requests together, so that their order makes no difference, and gives what the frame must hold.
-    pub(super) fn perform(&self, at: At, offloads: bool, requests: Vec<Request>) -> Vec<Hold> {
-        let (lasting, requests): (Vec<_>, Vec<_>) =
-            requests.into_iter().partition(|it| matches!(it.action, Action::Declare { everywhere: true, .. }));
-        for request in lasting {
+    /// Carries out requests together, so that their order makes no difference, and gives the innermost frame what it
+    /// must hold.
+    pub(super) fn perform(&self, at: At, offloads: bool, requests: &mut Vec<Request>) {
+        for request in requests.extract_if(.., |it| matches!(it.action, Action::Declare { everywhere: true, .. })) {
             let initial = matches!(request.action, Action::Declare { copy_in: true, .. })
                 .then(|| request.part.host_bytes().into_vec());
             self.acc.declared.lock().push((request, initial));
         }
         if !offloads || requests.is_empty() {
-            return Vec::new();
+            return;
         }
-        let (table, mut entering) = (&mut *self.table(at.site, at.device), Vec::new());
-        for request in &requests {
+        let table = &mut *self.table(at.site, at.device);
+        for request in &*requests {
             if let Action::Exit { finalize, .. } | Action::Detach { finalize } = request.action {
                 self.detach(table, at, request, finalize);
             }
         }
         let (mut leaving, mut updates) = (Vec::new(), Vec::new());
-        for request in requests {
+        for request in requests.extract_if(.., |it| !enters(it.action)) {
             match request.action {
                 Action::Declare { copy_in, .. } => {
                     self.declare(table, at, &request, copy_in.then(|| request.part.host_bytes()).as_deref())
@@ -66,14 +72,12 @@ impl Runtime {
                     stale.into_iter().for_each(|start| self.remove(table, at, start));
                 }
                 Action::Update { .. } => updates.push(request),
-                Action::Detach { .. } | Action::Look { .. } => {}
-                _ => entering.push(request),
+                _ => {}
             }
         }
         self.settle(table, at, &leaving);
-        let holds = self.enter(table, at, entering);
+        self.enter(table, at, requests);
         updates.iter().for_each(|request| self.update(table, at, request));
-        holds
     }
 
     pub(super) fn declare(&self, table: &mut Table, at: At, request: &Request, initial: Option<&[u8]>) {
@@ -100,8 +104,8 @@ impl Runtime {
         );
     }
 
-    fn enter(&self, table: &mut Table, at: At, requests: Vec<Request>) -> Vec<Hold> {
-        let found: Vec<_> = requests.iter().map(|request| self.find_copy(table, at, request)).collect();
+    fn enter(&self, table: &mut Table, at: At, requests: &mut Vec<Request>) {
+        let found: SmallVec<[_; 64]> = requests.iter().map(|request| self.find_copy(table, at, request)).collect();
         // Data that overlaps other data that is missing too shares a block with it.
         let mut missing: Vec<_> = requests
             .iter()
@@ -137,9 +141,8 @@ impl Runtime {
             });
             copied.for_each(|request| self.exchange(at, block, request, Direction::ToDevice));
         }
-        let mut holds = Vec::new();
-        for (request, found) in requests.into_iter().zip(found) {
-            let block = match found {
+        for (mut request, found) in requests.drain(..).zip(&found) {
+            let block = match *found {
                 Found::Block(start) => Some(start),
                 Found::Missing => table.containing(&request.extent()).map(|block| block.host.start),
                 Found::Nowhere | Found::Reachable => None,
@@ -152,13 +155,12 @@ impl Runtime {
             if !is_dynamic && (is_attached || !matches!(found, Found::Reachable)) {
                 let copy_out =
                     matches!(request.action, Action::Hold { copy_out: true, .. } | Action::Use { copy_out: true, .. });
-                let whole = if let Found::Reachable = found { Data::default() } else { request.whole.clone() };
-                let mut request = request;
-                request.whole = whole;
-                holds.push(Hold { request, block, copy_out, is_attached });
+                if let Found::Reachable = found {
+                    request.whole = Data::default();
+                }
+                innermost(|frame| frame.lists.holds.push(Hold { request, block, copy_out, is_attached }));
             }
         }
-        holds
     }
 
     fn find_copy(&self, table: &Table, at: At, request: &Request) -> Found {
@@ -176,7 +178,7 @@ impl Runtime {
                 .next()
                 .map_or(Found::Nowhere, |block| Found::Block(block.host.start));
         }
-        let overlapping: Vec<_> = table.overlapping(&extent).collect();
+        let overlapping: SmallVec<[_; 2]> = table.overlapping(&extent).take(2).collect();
         match (request.action, &overlapping[..]) {
             (Action::DevicePointer, _) => self.refuse(
                 at.site,
@@ -248,9 +250,9 @@ impl Runtime {
         }
     }
 
-    pub(super) fn let_go(&self, at: At, holds: Vec<Hold>) {
+    pub(super) fn let_go(&self, at: At, holds: &[Hold]) {
         let table = &mut *self.table(at.site, at.device);
-        for hold in &holds {
+        for hold in holds {
             if hold.is_attached {
                 self.detach(table, at, &hold.request, false);
             }
@@ -258,7 +260,7 @@ impl Runtime {
                 block.structured = block.structured.saturating_sub(1);
             }
         }
-        self.settle(table, at, &holds);
+        self.settle(table, at, holds);
     }
 
     /// Copies out of the blocks that nothing refers to any more, and removes them.
@@ -314,9 +316,8 @@ impl Runtime {
     }
 
     fn warn_once(&self, at: At, request: &Request, message: impl FnOnce() -> String) {
-        static WARNED: Mutex<Vec<(Option<usize>, String)>> = Mutex::new(Vec::new());
-        let (mut warned, name) =
-            (WARNED.lock(), (at.site, request.mention.map(|it| it.name.clone()).unwrap_or_default()));
+        static WARNED: Mutex<Vec<(Option<usize>, &str)>> = Mutex::new(Vec::new());
+        let (mut warned, name) = (WARNED.lock(), (at.site, request.mention.map_or("", |it| it.name.as_str())));
         if !warned.contains(&name) {
             let location = at.site.map(|site| self.manifest.sites[site].location.clone());
             let warning = Diagnostic::new(Severity::Warning, Code::Runtime, message())

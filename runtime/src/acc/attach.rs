@@ -1,5 +1,7 @@
 //! Makes the device's copy of a pointer or allocatable component point to the device's copy of its data.
 
+use smallvec::SmallVec;
+
 use super::table::Table;
 use super::{At, Request, request};
 use crate::data::Data;
@@ -30,14 +32,14 @@ impl Runtime {
             None if whole.address != 0 && self.is_reachable(at.site, whole.address) => whole.address,
             None => return false,
         };
-        let mut bytes = pointer.host_bytes().into_vec();
+        let mut bytes = pointer.with_bytes(SmallVec::<[u8; 256]>::from_slice);
         bytes[..8].copy_from_slice(&address.to_ne_bytes());
         let Some(block) = table.block_mut(object) else { return false };
-        match block.attachments.get_mut(&pointer.address).filter(|it| it.bytes == bytes) {
+        match block.attachments.get_mut(&pointer.address).filter(|it| it.bytes[..] == bytes[..]) {
             Some(attachment) => attachment.count += 1,
             None => {
                 self.patch(at, block, pointer.address, &bytes);
-                block.attachments.insert(pointer.address, Attachment { count: 1, bytes });
+                block.attachments.insert(pointer.address, Attachment { count: 1, bytes: bytes.into_vec() });
             }
         }
         true

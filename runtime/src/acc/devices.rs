@@ -106,17 +106,7 @@ impl Runtime {
                 .map(|it| it.host.start)
                 .collect();
             starts.into_iter().for_each(|start| self.remove(table, At { site, device, stream: 0 }, start));
-            self.drain(table, 0);
+            self.empty_pool(device);
         }
-    }
-
-    /// What is kept for later constructs counts as free.
-    pub fn free_memory(&self, site: Option<usize>, device: usize) -> usize {
-        self.ensure(site, "asking the device", self.devices[device].free_bytes())
-            + self.acc.tables[device].lock().pooled_bytes()
-    }
-
-    pub fn clear_pool(&self) {
-        self.drain(&mut self.acc.tables[self.current_device()].lock(), 0);
     }
 }

@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use cufo_compiler::{Code, Diagnostic};
 use parking_lot::{Mutex, MutexGuard};
+use smallvec::SmallVec;
 
 pub use self::devices::{CURRENT, HOST, NVIDIA};
 pub use self::queues::SYNC;
@@ -56,6 +57,11 @@ struct Frame {
     is_sync: bool,
     has_launched: bool,
     is_inner: bool,
+    lists: Lists,
+}
+
+#[derive(Default)]
+struct Lists {
     pending: Vec<Request>,
     holds: Vec<Hold>,
 }
@@ -86,6 +92,8 @@ struct Hold {
 
 thread_local! {
     static FRAMES: RefCell<Vec<Frame>> = const { RefCell::new(Vec::new()) };
+    /// The emptied lists of frames that have ended, so that the next allocates nothing.
+    static SPARE: RefCell<Vec<Lists>> = const { RefCell::new(Vec::new()) };
 }
 
 fn innermost<T>(change: impl FnOnce(&mut Frame) -> T) -> T {
@@ -93,14 +101,14 @@ fn innermost<T>(change: impl FnOnce(&mut Frame) -> T) -> T {
 }
 
 /// The blocks that the innermost frame to name this variable holds for it.
-fn held(data: &Data, device: usize) -> Option<Vec<Option<usize>>> {
-    let is_it = |hold: &&Hold| (hold.request.whole.address, hold.request.whole.bytes()) == (data.address, data.bytes());
+fn held(data: &Data, device: usize) -> Option<SmallVec<[Option<usize>; 4]>> {
+    let is_it = |hold: &&Hold| hold.request.whole.address == data.address && hold.request.whole.bytes() == data.bytes();
     FRAMES.with_borrow(|frames| {
         let mut found = frames
             .iter()
             .rev()
             .filter(|it| it.at.device == device)
-            .map(|it| it.holds.iter().filter(is_it).map(|it| it.block).collect::<Vec<_>>());
+            .map(|it| it.lists.holds.iter().filter(is_it).map(|it| it.block).collect::<SmallVec<_>>());
         found.find(|blocks| !blocks.is_empty())
     })
 }
@@ -121,8 +129,7 @@ impl Runtime {
             is_sync,
             has_launched: false,
             is_inner: queue.is_none(),
-            pending: Vec::new(),
-            holds: Vec::new(),
+            lists: SPARE.with_borrow_mut(Vec::pop).unwrap_or_default(),
         };
         FRAMES.with_borrow_mut(|frames| frames.push(frame));
     }
@@ -136,30 +143,38 @@ impl Runtime {
     }
 
     pub fn request(&self, request: Request) {
-        innermost(|frame| frame.pending.push(request));
+        innermost(|frame| frame.lists.pending.push(request));
     }
 
     /// Says where the address of the data that was requested last is kept. Gives whether there was such a request.
     pub fn set_holder(&self, holder: usize) -> bool {
         FRAMES
-            .with_borrow_mut(|frames| frames.last_mut()?.pending.last_mut().map(|last| last.holder = Some(holder)))
+            .with_borrow_mut(|frames| {
+                frames.last_mut()?.lists.pending.last_mut().map(|last| last.holder = Some(holder))
+            })
             .is_some()
     }
 
     pub fn commit(&self) {
-        let (at, offloads, pending) = innermost(|frame| (frame.at, frame.offloads, std::mem::take(&mut frame.pending)));
-        let holds = self.perform(at, offloads, pending);
-        innermost(|frame| frame.holds.extend(holds));
+        let (at, offloads, mut pending) =
+            innermost(|frame| (frame.at, frame.offloads, std::mem::take(&mut frame.lists.pending)));
+        self.perform(at, offloads, &mut pending);
+        pending.clear();
+        innermost(|frame| frame.lists.pending = pending);
     }
 
     pub fn end_frame(&self) {
-        let frame = FRAMES.with_borrow_mut(Vec::pop).expect("generated code begins a frame first");
-        if frame.is_sync && frame.has_launched {
-            self.ensure(frame.at.site, "this construct", self.lane_at(frame.at).finish());
+        let Frame { at, is_sync, has_launched, mut lists, .. } =
+            FRAMES.with_borrow_mut(Vec::pop).expect("generated code begins a frame first");
+        if is_sync && has_launched {
+            self.ensure(at.site, "this construct", self.lane_at(at).finish());
         }
-        if !frame.holds.is_empty() {
-            self.let_go(frame.at, frame.holds);
+        if !lists.holds.is_empty() {
+            self.let_go(at, &lists.holds);
         }
+        lists.pending.clear();
+        lists.holds.clear();
+        SPARE.with_borrow_mut(|spare| spare.push(lists));
     }
 
     /// The stream of the innermost frame, for a launch.
@@ -177,7 +192,7 @@ impl Runtime {
     pub fn on_device(&self, site: usize, name: &str, data: &Data) -> Option<Place> {
         let (device, nowhere) = (self.current_device(), Place { device: 0, address: 0, start: 0, end: 0 });
         let table = self.table(Some(site), device);
-        let mut blocks: Vec<_> = match held(data, device) {
+        let mut blocks: SmallVec<[_; 4]> = match held(data, device) {
             Some(held) if held.iter().all(Option::is_none) => return Some(nowhere),
             Some(held) => held.into_iter().filter_map(|start| table.block(start?)).collect(),
             None => table.overlapping(&request::extent(data)).collect(),

@@ -5,6 +5,8 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
+use smallvec::SmallVec;
+
 use super::innermost;
 use crate::error::{Error, Result};
 use crate::state::Runtime;
@@ -49,7 +51,7 @@ impl Runtime {
     }
 
     /// The streams of a queue that has been used, or of all that have.
-    fn used(&self, queue: Option<i64>) -> Vec<i64> {
+    fn used(&self, queue: Option<i64>) -> SmallVec<[i64; 16]> {
         let is_meant = |&(device, own): &(usize, i64)| {
             device == self.current_device() && queue.is_none_or(|queue| number(queue) == own)
         };

@@ -4,9 +4,8 @@ use std::ops::Range;
 
 use cufo_compiler::manifest::{Action, Mention};
 use itertools::Itertools;
-use smallvec::SmallVec;
 
-use crate::data::{Data, Dim, overlap};
+use crate::data::{ByRank, Data, Dim, overlap};
 
 #[derive(Clone)]
 pub struct Request {
@@ -15,7 +14,7 @@ pub struct Request {
     pub whole: Data,
     pub part: Data,
     /// The part's first and last subscripts. The last of an assumed-size array may not be known.
-    bounds: SmallVec<[(i64, Option<i64>); 4]>,
+    bounds: ByRank<(i64, Option<i64>)>,
     /// Where the address of a component's data is kept, within its object.
     pub holder: Option<usize>,
 }
@@ -47,7 +46,7 @@ impl Request {
 
     /// Narrows it to the section with each dimension's first, last and step. Fails with a section outside the bounds.
     pub fn section(mut self, triplets: &[Option<i64>]) -> Result<Self, String> {
-        let (declared, mut is_inside) = (self.shown(), true);
+        let (declared, mut is_inside) = (self.bounds.clone(), true);
         for (dim, triplet) in triplets.chunks(3).enumerate().take(self.bounds.len()) {
             let (lower, upper) = self.bounds[dim];
             let (first, step) = (triplet[0].unwrap_or(lower), triplet[2].filter(|&step| step != 0).unwrap_or(1));
@@ -60,7 +59,10 @@ impl Request {
         }
         match is_inside || self.part.len() == 0 {
             true => Ok(self),
-            false => Err(format!("`{}` reaches outside `{declared}`", self.shown())),
+            false => {
+                let section = self.shown();
+                Err(format!("`{section}` reaches outside `{}`", Self { bounds: declared, ..self }.shown()))
+            }
         }
     }
 
@@ -99,10 +101,8 @@ impl Request {
     pub fn ends_in(&self, range: &Range<usize>) -> bool {
         let mut slice = self.part.clone();
         let Some(last) = slice.dims.pop() else { return false };
-        [0, last.extent - 1].into_iter().all(|steps| {
-            let address = slice.address.wrapping_add_signed(steps * last.stride);
-            overlap(&Data { address, ..slice.clone() }.span(), range)
-        })
+        let starts = [0, last.extent - 1].map(|steps| slice.address.wrapping_add_signed(steps * last.stride));
+        starts.into_iter().all(|start| overlap(&slice.span_at(start), range))
     }
 
     /// As a section in the program's own terms.

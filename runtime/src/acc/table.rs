@@ -8,20 +8,15 @@ use super::attach::Attachment;
 use super::{At, Request};
 use crate::copy::Direction;
 use crate::data::Data;
-use crate::error::Error;
 use crate::state::Runtime;
 
 /// A copy lies as far past a multiple of this as its original does, so that all within it is aligned.
 const ALIGNMENT: usize = 16;
-/// Freeing waits for the whole device, so this much is kept for the next construct.
-const MOST_POOLED_BYTES: usize = 256 << 20;
 
 #[derive(Default)]
 pub struct Table {
     /// By their starts on the host. No two overlap.
     blocks: BTreeMap<usize, Block>,
-    /// Allocations that no block uses, with their sizes, oldest first.
-    pool: Vec<(usize, usize)>,
     /// How many of the declared module variables it has been given.
     pub declared: usize,
 }
@@ -85,10 +80,6 @@ impl Table {
     pub fn all(&self) -> impl Iterator<Item = &Block> {
         self.blocks.values()
     }
-
-    pub fn pooled_bytes(&self) -> usize {
-        self.pool.iter().map(|&(_, bytes)| bytes).sum()
-    }
 }
 
 fn padded(host: &Range<usize>) -> usize {
@@ -108,15 +99,7 @@ impl Runtime {
     ) {
         self.acc.is_used.store(true, Ordering::Release);
         let device = device.unwrap_or_else(|| {
-            let bytes = padded(&host);
-            let pooled = table.pool.iter().rposition(|&(_, size)| size == bytes).map(|at| table.pool.remove(at).0);
-            let allocated = pooled.map_or_else(|| self.allocate(bytes), Ok).or_else(|error| match error {
-                Error::OUT_OF_MEMORY => {
-                    self.drain(table, 0);
-                    self.allocate(bytes)
-                }
-                _ => Err(error),
-            });
+            let allocated = self.allocate(padded(&host));
             let what = if allocated.is_ok() {
                 String::new()
             } else {
@@ -138,16 +121,7 @@ impl Runtime {
         if at.site.is_some() {
             self.ensure(at.site, "waiting for the device", finished);
         }
-        table.pool.push((block.device - start % ALIGNMENT, padded(&block.host)));
-        self.drain(table, MOST_POOLED_BYTES);
-    }
-
-    pub(super) fn drain(&self, table: &mut Table, most_bytes: usize) {
-        // What can never stay goes first.
-        table.pool.sort_by_key(|&(_, bytes)| bytes <= most_bytes);
-        while table.pooled_bytes() > most_bytes {
-            self.free(table.pool.remove(0).0);
-        }
+        self.free_idle(block.device - start % ALIGNMENT);
     }
 
     /// Copies host data to or from its place in a block. Pointers that are attached keep their values on both sides.

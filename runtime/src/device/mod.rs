@@ -4,11 +4,10 @@ pub mod cpu;
 pub mod gpu;
 pub mod shadowed;
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::Arc;
 use std::time::Duration;
-
-use smallvec::SmallVec;
 
 use crate::error::Result;
 use crate::report::DeviceInfo;
@@ -24,6 +23,10 @@ pub type HostCall = Arc<dyn Fn() + Send + Sync>;
 /// The other name of the default stream.
 pub const LEGACY_STREAM: Stream = 1;
 pub const PER_THREAD_STREAM: Stream = 2;
+/// The flag of a stream that does not wait for the default one.
+pub const NON_BLOCKING: u32 = 1;
+/// The flag of an event that is only waited for.
+pub const DISABLE_TIMING: u32 = 2;
 
 /// The numbers of the driver's `CUdevice_attribute` that the runtime itself asks for.
 pub mod attribute {
@@ -66,6 +69,14 @@ pub struct Rows {
     pub height: usize,
 }
 
+/// How often a copy of rows is repeated.
+#[derive(Clone, Copy, Debug)]
+pub struct Planes {
+    pub depth: usize,
+    /// Of the target and the source: the pitches from one plane's start to the next one's, and no fewer than the rows.
+    pub heights: [usize; 2],
+}
+
 /// `height` rows of `width` bytes of device memory.
 #[derive(Clone, Copy, Debug)]
 pub struct Area {
@@ -90,10 +101,10 @@ pub struct Geometry {
 }
 
 /// A kernel's parameters, each starting on a word.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Parameters {
-    words: SmallVec<[i64; 64]>,
-    starts: SmallVec<[usize; 16]>,
+    words: Vec<i64>,
+    starts: Vec<usize>,
 }
 
 /// What a program can set for a whole device, with CUDA's numbers.
@@ -151,7 +162,7 @@ pub trait Device: Memory + Streams + Graphs + Send + Sync {
     fn peer_attribute(&self, attribute: u32, peer: usize) -> Result<i32>;
     fn set_peer_access(&self, peer: usize, enabled: bool) -> Result<()>;
 
-    fn launch(&self, entry: Entry, geometry: Geometry, stream: Stream, parameters: Parameters) -> Result<()>;
+    fn launch(&self, entry: Entry, geometry: Geometry, stream: Stream, parameters: &Parameters) -> Result<()>;
     /// How many blocks of this size one multiprocessor can hold at once.
     fn resident_blocks(&self, entry: Entry, threads: u32, shared_bytes: u32) -> Result<u32>;
     fn kernel_attribute(&self, entry: Entry, attribute: i32) -> Result<i32>;
@@ -185,6 +196,14 @@ pub trait Memory {
 
     /// With no stream, it follows the default stream's work and is done with host memory on return.
     fn copy(&self, rows: Rows, stream: Option<Stream>) -> Result<()>;
+    /// The same in three dimensions.
+    fn copy_planes(&self, rows: Rows, planes: Planes, stream: Option<Stream>) -> Result<()> {
+        (0..planes.depth).try_for_each(|plane| {
+            let side = |side: Side, height: usize| Side { address: side.address + plane * height * side.pitch, ..side };
+            let [to, from] = [side(rows.to, planes.heights[0]), side(rows.from, planes.heights[1])];
+            self.copy(Rows { to, from, ..rows }, stream)
+        })
+    }
     /// Repeats an element, whose size divides the width.
     fn fill_area(&self, area: Area, element: &[u8], stream: Stream) -> Result<()>;
 
@@ -256,6 +275,10 @@ impl Rows {
     }
 }
 
+impl Planes {
+    pub const ONE: Self = Self { depth: 1, heights: [0; 2] };
+}
+
 impl Area {
     pub fn linear(address: usize, bytes: usize) -> Self {
         Self { address, pitch: bytes, width: bytes, height: 1 }
@@ -263,13 +286,24 @@ impl Area {
 }
 
 impl Parameters {
+    pub fn clear(&mut self) {
+        self.words.clear();
+        self.starts.clear();
+    }
+
     pub fn push(&mut self, words: impl IntoIterator<Item = i64>) {
         self.starts.push(self.words.len());
         self.words.extend(words);
     }
 
-    /// The address of each, which kernels only read.
-    fn pointers(&self) -> SmallVec<[*mut c_void; 16]> {
-        self.starts.iter().map(|&start| self.words.as_ptr().wrapping_add(start).cast_mut().cast()).collect()
+    /// Gives `launch` the address of each, which kernels only read.
+    fn with_pointers<T>(&self, launch: impl FnOnce(&mut [*mut c_void]) -> T) -> T {
+        thread_local!(static SPARE: Cell<Vec<*mut c_void>> = const { Cell::new(Vec::new()) });
+        let mut pointers = SPARE.take();
+        pointers.clear();
+        pointers.extend(self.starts.iter().map(|&start| self.words.as_ptr().wrapping_add(start).cast_mut().cast()));
+        let launched = launch(&mut pointers);
+        SPARE.set(pointers);
+        launched
     }
 }

@@ -14,7 +14,6 @@ use super::*;
 use crate::error::{Error, require};
 
 const ALIGNMENT: usize = 256;
-const NON_BLOCKING: u32 = 1;
 
 /// The memory of all devices, since one may reach another's.
 #[derive(Default)]

@@ -93,7 +93,7 @@ impl Runtime {
         stream: Stream,
     ) -> Result<(), Refusal> {
         let mut start = scratch.arrays;
-        for (index, copies, bytes) in private_arrays(kernel, passed).collect::<Vec<_>>() {
+        for (index, copies, bytes) in private_arrays(kernel, passed).collect::<smallvec::SmallVec<[_; 16]>>() {
             if copies == Copies::Folded {
                 self.device().fill_area(Area::linear(start, HEADING), &[0], stream)?;
             }

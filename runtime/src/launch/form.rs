@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use cufo_compiler::manifest::{Parameter, Passing};
-use smallvec::SmallVec;
 
-use crate::data::{Data, overlap};
+use crate::data::{ByRank, Data, overlap};
 use crate::memory::Place;
 
 /// The device memory that a kernel can reach through one parameter.
@@ -30,7 +29,7 @@ pub fn needs_copy(parameter: &Parameter, data: &Data) -> bool {
 }
 
 /// The lower bound, the extent and the stride in elements of each dimension of an array.
-pub struct Layout(SmallVec<[[i64; 3]; 4]>);
+pub struct Layout(ByRank<[i64; 3]>);
 
 impl Layout {
     /// An array whose lower bounds the kernel declares itself is passed without them.
@@ -65,7 +64,7 @@ impl Footprint {
             None => !matches!(parameter.passing, Passing::Scalar | Passing::Reduction),
             Some(last) => last.extent < 0,
         };
-        let span = if open { place.address..place.end } else { Data { address: place.address, ..data.clone() }.span() };
+        let span = if open { place.address..place.end } else { data.span_at(place.address) };
         let parts = (parameter.element_bytes / parameter.part_bytes) as u64;
         let small = |elements: i64| elements.unsigned_abs().saturating_mul(parts) < i32::MAX as u64;
         let mut regular = small((span.len() / parameter.element_bytes) as i64);

@@ -7,7 +7,7 @@ mod limits;
 mod occupancy;
 mod scratch;
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::VecDeque;
 
 use cufo_compiler::manifest::{Kernel, Parameter, Passing, Storage};
@@ -19,7 +19,7 @@ pub use self::geometry::Sizes;
 use self::geometry::{Refusal, Trips};
 pub use self::occupancy::Occupancy;
 use self::scratch::Scratch;
-use crate::data::{Argument, Data, integers};
+use crate::data::{Argument, ByRank, Data, integers};
 use crate::device::{Entry, Geometry, Parameters, Stream};
 use crate::error::Error;
 use crate::faults;
@@ -43,18 +43,34 @@ pub struct Configuration {
 #[derive(Default)]
 struct Passed {
     data: Data,
-    lower: SmallVec<[i64; 4]>,
+    lower: ByRank<i64>,
     /// The bytes of what goes by value, taken before a temporary can vanish.
-    value: SmallVec<[u8; 24]>,
+    value: Vec<u8>,
     /// Where the present table has it.
     place: Option<Place>,
 }
 
+/// The lists that a launch fills. The next one takes them over, and so allocates nothing.
+#[derive(Default)]
+struct Lists {
+    passed: Vec<Passed>,
+    /// Empty, for `Passed::value`.
+    values: Vec<Vec<u8>>,
+    prepared: Prepared,
+}
+
+#[derive(Default)]
+struct Prepared {
+    loops: Vec<Trips>,
+    footprints: Vec<Footprint>,
+    results: Vec<Reduced>,
+    parameters: Parameters,
+}
+
 thread_local! {
     /// The launches being built: an argument may call a function that launches too.
-    static BUILDING: RefCell<Vec<(Configuration, Vec<Passed>)>> = const { RefCell::new(Vec::new()) };
-    /// The emptied list of the last launch's arguments, for the next to fill.
-    static SPARE: Cell<Vec<Passed>> = const { Cell::new(Vec::new()) };
+    static BUILDING: RefCell<Vec<(Configuration, Box<Lists>)>> = const { RefCell::new(Vec::new()) };
+    static SPARE: RefCell<Vec<Box<Lists>>> = const { RefCell::new(Vec::new()) };
     /// The results that the program has not taken yet. It takes them before it launches another reduction.
     static RESULTS: RefCell<VecDeque<Reduced>> = const { RefCell::new(VecDeque::new()) };
 }
@@ -74,34 +90,54 @@ fn words(bytes: &[u8]) -> impl Iterator<Item = i64> {
     bytes.chunks(8).map(|chunk| i64::from_ne_bytes(std::array::from_fn(|at| chunk.get(at).copied().unwrap_or(0))))
 }
 
+impl Lists {
+    fn empty(&mut self) {
+        // In reverse, so that each argument gets the same one next time.
+        for Passed { mut value, .. } in self.passed.drain(..).rev().filter(|passed| passed.value.capacity() > 0) {
+            value.clear();
+            self.values.push(value);
+        }
+        let Prepared { loops, footprints, results, parameters } = &mut self.prepared;
+        loops.clear();
+        footprints.clear();
+        results.clear();
+        parameters.clear();
+    }
+}
+
 impl Runtime {
     pub fn configure(&self, configuration: Configuration) {
-        BUILDING.with_borrow_mut(|building| building.push((configuration, SPARE.take())));
+        let lists = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
+        BUILDING.with_borrow_mut(|building| building.push((configuration, lists)));
     }
 
-    fn building<T>(&self, change: impl FnOnce(&Configuration, &mut Vec<Passed>) -> T) -> T {
+    fn building<T>(&self, change: impl FnOnce(&Configuration, &mut Lists) -> T) -> T {
         BUILDING.with_borrow_mut(|building| {
-            let (configuration, passed) = building.last_mut().expect("generated code configures a launch first");
-            change(configuration, passed)
+            let (configuration, lists) = building.last_mut().expect("generated code configures a launch first");
+            change(configuration, lists)
         })
     }
 
     pub fn pass(&self, argument: Argument) {
-        self.building(|configuration, passed| {
-            let parameter = &self.manifest.kernels[configuration.kernel].parameters[passed.len()];
-            let (data, by_value) = (argument.data(), matches!(parameter.passing, Passing::Value | Passing::Loop));
-            let value = if by_value { data.host_bytes() } else { SmallVec::new() };
-            passed.push(Passed { data, value, ..Passed::default() });
+        self.building(|configuration, Lists { passed, values, .. }| {
+            let passing = self.manifest.kernels[configuration.kernel].parameters[passed.len()].passing;
+            let Passed { data, value, .. } = passed.push_mut(Passed { data: argument.data(), ..Passed::default() });
+            if let Passing::Value | Passing::Loop | Passing::Reduction = passing {
+                *value = values.pop().unwrap_or_default();
+            }
+            if let Passing::Value | Passing::Loop = passing {
+                data.with_bytes(|bytes| value.extend_from_slice(bytes));
+            }
         });
     }
 
     /// `read` gets the rank of the argument passed last, and gives its lower bounds.
-    pub fn pass_bounds(&self, read: impl FnOnce(usize) -> SmallVec<[i64; 4]>) {
-        self.building(|_, passed| passed.last_mut().map(|last| last.lower = read(last.data.dims.len())));
+    pub fn pass_bounds(&self, read: impl FnOnce(usize) -> ByRank<i64>) {
+        self.building(|_, lists| lists.passed.last_mut().map(|last| last.lower = read(last.data.dims.len())));
     }
 
     pub fn pass_open(&self) {
-        self.building(|_, passed| passed.last_mut()?.data.dims.last_mut().map(|last| last.extent = -1));
+        self.building(|_, lists| lists.passed.last_mut()?.data.dims.last_mut().map(|last| last.extent = -1));
     }
 
     pub fn take_result(&self, variable: &Data) {
@@ -127,20 +163,20 @@ impl Runtime {
                 element_bytes: parameter.element_bytes,
                 ..Data::default()
             };
-            self.building(|_, passed| passed.push(Passed { data, ..Passed::default() }));
+            self.building(|_, lists| lists.passed.push(Passed { data, ..Passed::default() }));
         }
-        let (configuration, mut passed) = BUILDING.with_borrow_mut(Vec::pop).expect("the launch was configured");
-        let (site, mut copies) = (configuration.site, Vec::new());
-        self.find_copies(site, kernel, &mut passed);
-        let started = self.launch_stream(&configuration, &passed).and_then(|stream| {
-            for (parameter, passed) in kernel.parameters.iter().zip(&mut passed) {
+        let (configuration, mut lists) = BUILDING.with_borrow_mut(Vec::pop).expect("the launch was configured");
+        let (site, mut copies, Lists { passed, prepared, .. }) = (configuration.site, Vec::new(), &mut *lists);
+        self.find_copies(site, kernel, passed);
+        let started = self.launch_stream(&configuration, passed).and_then(|stream| {
+            for (parameter, passed) in kernel.parameters.iter().zip(&mut *passed) {
                 match parameter.passing {
                     // A directive's result that belongs on the device never leaves it.
                     Passing::Reduction
                         if configuration.directed.is_some()
                             && (passed.place.is_some() || self.reach(passed.data.address)?.is_some()) => {}
                     _ if parameter.copies.is_some() => {}
-                    Passing::Reduction => passed.value = self.read(site, &passed.data).into(),
+                    Passing::Reduction => passed.value.extend_from_slice(&self.read(site, &passed.data)),
                     _ if passed.data.address != 0 && form::needs_copy(parameter, &passed.data) => {
                         // The copy may be made on another stream.
                         self.lane_on(self.current_device(), stream).finish()?;
@@ -151,10 +187,10 @@ impl Runtime {
                     _ => {}
                 }
             }
-            self.start(&configuration, kernel, &mut passed, stream)
+            self.start(&configuration, kernel, passed, prepared, stream)
         });
-        passed.clear();
-        SPARE.set(passed);
+        lists.empty();
+        SPARE.with_borrow_mut(|spare| spare.push(lists));
         if let Err(Refusal(error, reason)) = started {
             // A reduction's variable would be wrong on the very next line.
             if configuration.directed.is_some()
@@ -201,6 +237,7 @@ impl Runtime {
         configuration: &Configuration,
         kernel: &Kernel,
         passed: &mut [Passed],
+        prepared: &mut Prepared,
         stream: Stream,
     ) -> Result<(), Refusal> {
         let (site, lane) = (configuration.site, self.lane_on(self.current_device(), stream));
@@ -212,31 +249,33 @@ impl Runtime {
                 .filter(move |(it, _)| it.passing == passing)
                 .map(|(_, passed)| passed)
         };
-        let loops: SmallVec<[_; 3]> = of(Passing::Loop).map(|passed| self.trips(site, passed)).collect();
-        let unlaunched = |passed: &Passed| Reduced { site, initial: passed.value.clone(), slot: None, stream: None };
-        let mut results: SmallVec<[_; 2]> = of(Passing::Reduction).map(unlaunched).collect();
+        let Prepared { loops, footprints, results, parameters } = prepared;
+        loops.extend(of(Passing::Loop).map(|passed| self.trips(site, passed)));
+        let unlaunched = |passed: &Passed| Reduced { site, initial: passed.value[..].into(), slot: None, stream: None };
+        results.extend(of(Passing::Reduction).map(unlaunched));
         if loops.iter().all(|trips| trips.count > 0) {
             let pairs = kernel.parameters.iter().zip(&*passed);
-            let footprints: SmallVec<[_; 8]> =
-                pairs.map(|(parameter, passed)| self.footprint(site, parameter, passed)).collect();
+            footprints.extend(pairs.map(|(parameter, passed)| self.footprint(site, parameter, passed)));
             let mut entry = Entry {
                 kernel: configuration.kernel,
-                general: kernel.general_symbol.is_some() && !form::is_tuned(&footprints),
+                general: kernel.general_symbol.is_some() && !form::is_tuned(footprints),
             };
             let geometry = match configuration.directed {
-                Some(wish) => self.directed_geometry(wish, configuration.block, entry, passed, &loops)?,
-                None => self.geometry(configuration, entry, &loops, !results.is_empty())?,
+                Some(wish) => self.directed_geometry(wish, configuration.block, entry, passed, loops)?,
+                None => self.geometry(configuration, entry, loops, !results.is_empty())?,
             };
-            entry.general |= !geometry::has_small_counters(geometry, &loops)
-                || (kernel.one_trip_each && !geometry::covers(geometry, &loops));
+            entry.general |= !geometry::has_small_counters(geometry, loops)
+                || (kernel.one_trip_each && !geometry::covers(geometry, loops));
             let blocks = geometry.grid.into_iter().map(|count| count as usize).product();
             let scratch =
                 self.scratch(stream, results.len(), blocks, directed::private_bytes(kernel, passed, geometry))?;
             self.place_private_arrays(kernel, passed, geometry, scratch, stream)?;
-            let parameters = self.pack_parameters(kernel, passed, &footprints, &loops, scratch);
+            self.pack_parameters(kernel, passed, footprints, loops, scratch, parameters);
             let work = Work::launch(site, entry.kernel, entry.general, geometry);
             faults::set_launching_site(site);
-            let timed = || self.timed(work, lane, || lane.device.launch(entry, geometry, stream, parameters));
+            // The driver may need memory for the threads' local data.
+            let launch = || self.with_room(lane.index, || lane.device.launch(entry, geometry, stream, parameters));
+            let timed = || self.timed(work, lane, launch);
             self.checked(Some((entry.kernel, site)), stream, timed)
                 .map_err(|error| self.refusal(error, entry, geometry))?;
             let mut unawaited = Some(stream);
@@ -244,7 +283,7 @@ impl Runtime {
                 (result.slot, result.stream) = (Some(scratch.of_reduction(index)[2]), unawaited.take());
             }
         }
-        RESULTS.with_borrow_mut(|all| all.extend(results.into_iter().filter(|it| !it.initial.is_empty())));
+        RESULTS.with_borrow_mut(|all| all.extend(results.drain(..).filter(|it| !it.initial.is_empty())));
         Ok(())
     }
 
@@ -303,9 +342,10 @@ impl Runtime {
         footprints: &[Footprint],
         loops: &[Trips],
         scratch: Scratch,
-    ) -> Parameters {
+        packed: &mut Parameters,
+    ) {
         let reachable = |address| self.device().kernel_address(address) as i64;
-        let (mut packed, mut loops, mut reductions) = (Parameters::default(), loops.iter(), 0..);
+        let (mut loops, mut reductions) = (loops.iter(), 0..);
         for ((parameter, passed), footprint) in kernel.parameters.iter().zip(passed).zip(footprints) {
             let address = match parameter.copies {
                 Some(_) => reachable(passed.data.address),
@@ -336,6 +376,5 @@ impl Runtime {
                 }
             }
         }
-        packed
     }
 }

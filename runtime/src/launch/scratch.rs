@@ -4,8 +4,9 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use super::geometry::Refusal;
-use crate::device::{Area, Stream};
+use crate::device::{Area, Capture, Device, NON_BLOCKING, Stream};
 use crate::error::Error;
+use crate::memory::Freed;
 use crate::state::Runtime;
 
 /// The room for one reduction's result, or its count.
@@ -42,6 +43,16 @@ impl Scratch {
     }
 }
 
+/// Before the stream's next work, even if that is captured and later work is not.
+fn clear_now(device: &dyn Device, area: Area, stream: Stream) -> Result<(), Error> {
+    if stream == 0 || device.capture(stream)? == Capture::None {
+        return device.fill_area(area, &[0], stream);
+    }
+    let aside = device.create_stream(NON_BLOCKING, 0)?;
+    let cleared = device.fill_area(area, &[0], aside).and_then(|()| device.finish_stream(aside, true));
+    cleared.and(device.destroy_stream(aside))
+}
+
 impl Runtime {
     pub(super) fn scratch(
         &self,
@@ -61,11 +72,11 @@ impl Runtime {
         if scratch.device_bytes < offset + array_bytes {
             match scratch.device {
                 0 => scratch.results = device.allocate_pinned(SLOT * MOST_REDUCTIONS)?,
-                old => device.free(old, scratch.device_bytes),
+                old => self.free_after_graphs(Freed::on_device(key.0, old, scratch.device_bytes)),
             }
             SCRATCH.with_borrow_mut(|all| all.remove(&key));
-            (scratch.device, scratch.device_bytes) = (device.allocate(offset + array_bytes)?, offset + array_bytes);
-            device.fill_area(Area::linear(scratch.device, SLOT * MOST_REDUCTIONS), &[0], stream)?;
+            (scratch.device, scratch.device_bytes) = (self.obtain(key.0, offset + array_bytes)?, offset + array_bytes);
+            clear_now(device, Area::linear(scratch.device, SLOT * MOST_REDUCTIONS), stream)?;
             SCRATCH.with_borrow_mut(|all| all.insert(key, scratch));
         }
         Ok(Scratch { blocks, arrays: scratch.device + offset, ..scratch })

@@ -47,14 +47,30 @@ pub fn cublas_texts(status: i32) -> (&'static str, &'static str) {
     known.map_or(("unknown status", "unknown status"), |&(_, name, text)| (name, text))
 }
 
+/// What its handles stand for, and its statuses for a bad one, a bad value, a lack of memory, and any other failure.
+fn terms(library: Library) -> (&'static str, [i32; 4]) {
+    match library {
+        Library::Cublas => ("handle", [1, 7, 3, 13]),
+        Library::Cufft => ("plan", [1, 4, 2, 6]),
+        Library::Curand => ("generator", [101, 104, 102, 201]),
+    }
+}
+
+/// As `Runtime::with_room`, for a call in which the real library allocates.
+pub fn with_room(library: Library, attempt: impl Fn() -> Result<()>) -> Result<()> {
+    let (_, [_, _, memory, _]) = terms(library);
+    match attempt() {
+        Err(Failure::Library(status)) if status == memory && runtime().empty_pool(runtime().current_device()) => {
+            attempt()
+        }
+        outcome => outcome,
+    }
+}
+
 impl Failure {
     /// The library's status for it, and its reason.
     fn explain(self, library: Library) -> (i32, String) {
-        let (object, [handle, value, memory, failed]) = match library {
-            Library::Cublas => ("handle", [1, 7, 3, 13]),
-            Library::Cufft => ("plan", [1, 4, 2, 6]),
-            Library::Curand => ("generator", [101, 104, 102, 201]),
-        };
+        let (object, [handle, value, memory, failed]) = terms(library);
         match self {
             Self::Handle => (handle, format!("the {object} was never created, or has been destroyed")),
             Self::Value(reason) => (value, reason),

@@ -28,7 +28,8 @@ macro_rules! functions {
     ($library:ident: $(fn $name:ident($($argument:ident: $ty:ty),* $(,)?) $body:block)*) => {
         $(extern "C" fn $name($($argument: $ty),*) -> i32 {
             let work = || -> $crate::libraries::failure::Result<()> { $body };
-            $crate::libraries::failure::status(cufo_compiler::Library::$library, stringify!($name), work())
+            let library = cufo_compiler::Library::$library;
+            $crate::libraries::failure::status(library, stringify!($name), $crate::libraries::failure::with_room(library, work))
         })*
         $crate::libraries::list!($($name),*);
     };

@@ -99,7 +99,7 @@ impl Runtime {
         }
         let address = match data.life {
             Life::Static(Some(global)) if self.is_constant(global) => device.constant(global, bytes)?,
-            _ => device.allocate(bytes.max(1))?,
+            _ => self.obtain(index, bytes)?,
         };
         self.initialise(data, address, bytes)?;
         copies.insert(index, address);

@@ -2,6 +2,7 @@
 
 mod bare;
 mod indirect;
+mod pool;
 mod reservation;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,6 +13,7 @@ use parking_lot::{Mutex, RwLock};
 
 use self::indirect::Indirect;
 pub use self::indirect::Life;
+use self::pool::Pool;
 use crate::device::Foreign;
 use crate::error::Result;
 use crate::report::Report;
@@ -29,6 +31,8 @@ pub struct Memory {
     bare: Mutex<BTreeSet<usize>>,
     /// The address that the program has for each global of fixed size.
     globals: RwLock<BTreeMap<usize, usize>>,
+    /// By device.
+    pools: Vec<Mutex<Pool>>,
 }
 
 #[derive(Clone)]
@@ -86,7 +90,8 @@ impl Runtime {
     }
 
     pub fn allocate(&self, bytes: usize) -> Result<usize> {
-        Ok(self.register(self.device().allocate(bytes.max(1))?, bytes, Kind::Device(self.current_device())))
+        let index = self.current_device();
+        Ok(self.register(self.obtain(index, bytes)?, bytes, Kind::Device(index)))
     }
 
     pub fn allocate_pinned(&self, bytes: usize) -> Result<usize> {
@@ -96,7 +101,7 @@ impl Runtime {
 
     pub fn allocate_managed(&self, bytes: usize, global: Option<usize>) -> Result<usize> {
         let (device, size) = (self.device(), bytes.max(1));
-        let real = device.allocate_managed(size);
+        let real = self.with_room(self.current_device(), || device.allocate_managed(size).transpose())?;
         if real.is_none() && !device.info().emulated {
             static NOTICE: Once = Once::new();
             let message = "managed data is kept in pinned host memory on this worker, so kernels reach it slowly";
@@ -104,7 +109,7 @@ impl Runtime {
                 self.report(&Report::Diagnostic(Diagnostic::new(Severity::Note, Code::Runtime, message)))
             });
         }
-        let address = real.unwrap_or_else(|| device.allocate_pinned(size))?;
+        let address = real.map_or_else(|| device.allocate_pinned(size), Ok)?;
         self.memory.globals.write().extend(global.map(|global| (global, address)));
         Ok(self.register(address, bytes, Kind::Managed(self.current_device(), real.is_none())))
     }
@@ -113,7 +118,8 @@ impl Runtime {
     fn find(&self, address: usize) -> Option<(usize, Allocation)> {
         let known = |all: &RwLock<_>| containing(&all.read(), address).map(|(start, found)| (start, found.clone()));
         known(&self.memory.allocations).or_else(|| known(&self.memory.registered)).or_else(|| {
-            let Foreign { start, bytes, device, on_host, managed } = self.device().foreign(address)?;
+            let Foreign { start, bytes, device, on_host, managed } =
+                self.device().foreign(address).filter(|it| !self.is_pooled(it.device, it.start))?;
             let kind = match (managed, on_host) {
                 (true, _) => Kind::Managed(device, false),
                 (_, true) => Kind::Pinned(device, true),
@@ -175,6 +181,18 @@ impl Runtime {
 
     /// Frees the allocation that starts at `address`, and says whether there was one.
     pub fn free(&self, address: usize) -> bool {
+        self.withdraw(address, |freed| self.release(freed))
+    }
+
+    /// The same without the wait, for device memory that no work uses any more.
+    pub fn free_idle(&self, address: usize) {
+        self.withdraw(address, |freed| match freed.1.kind {
+            Kind::Device(device) => self.recycle(device, address, freed.1.bytes),
+            _ => self.release(freed),
+        });
+    }
+
+    fn withdraw(&self, address: usize, release: impl FnOnce(Freed)) -> bool {
         let Some(allocation) =
             self.allocation_at(address).and_then(|_| self.memory.allocations.write().remove(&address))
         else {
@@ -183,7 +201,7 @@ impl Runtime {
         self.memory.bare.lock().remove(&address);
         self.untie_stream(address);
         if let Some(freed) = self.keep_for_graphs(Freed(address, allocation)) {
-            self.release(freed);
+            release(freed);
         }
         true
     }
@@ -191,21 +209,32 @@ impl Runtime {
     pub fn release(&self, Freed(address, Allocation { bytes, kind }): Freed) {
         match kind {
             Kind::Device(device) | Kind::Copy(device) | Kind::Managed(device, false) => {
-                self.devices[device].free(address, bytes)
+                self.relinquish(device, address, bytes)
             }
             Kind::Pinned(device, _) | Kind::Managed(device, true) => self.devices[device].free_pinned(address),
             Kind::Indirect(data) => {
                 for (device, copy) in std::mem::take(&mut *data.copies.lock()) {
                     self.memory.allocations.write().remove(&copy);
                     self.untie_stream(copy);
-                    self.devices[device].free(copy, bytes);
+                    self.relinquish(device, copy, bytes);
                 }
             }
         }
     }
 }
 
+impl Freed {
+    /// For memory that was obtained, and never registered.
+    pub fn on_device(index: usize, address: usize, bytes: usize) -> Self {
+        Self(address, Allocation { bytes, kind: Kind::Device(index) })
+    }
+}
+
 impl Memory {
+    pub fn new(devices: usize) -> Self {
+        Self { pools: (0..devices).map(|_| Mutex::default()).collect(), ..Self::default() }
+    }
+
     /// Whether an address is device data. It neither waits nor allocates, so a signal handler may ask.
     pub fn is_device_address(&self, address: usize) -> bool {
         let on_device = |allocations: &BTreeMap<_, _>| {

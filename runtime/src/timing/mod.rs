@@ -2,8 +2,10 @@
 //!
 //! Work is counted before it starts, so that a kernel which faults or never ends is among the totals.
 //! It runs between two events, which are read later, and it is a suspect for a fault until then.
+//! Of many short launches only a sample has events; the others are suspects until later work or a wait has ended.
 
 mod pending;
+mod sampler;
 mod timeline;
 mod totals;
 mod trace;
@@ -25,8 +27,8 @@ use crate::report::{Activity, Call, Caller, Origin, Report, Route, Track};
 use crate::state::Runtime;
 use crate::streams::Lane;
 
-/// With this much work untimed, new work first looks for what has finished.
-const MOST_PENDING: usize = 1024;
+/// With this many times unread, work that needs events first looks for what has finished.
+const MOST_PENDING: usize = 128;
 /// A wait reads no more times than this for each stream, since the program may be timing the wait itself.
 const MOST_READ_AT_WAIT: usize = 16;
 
@@ -81,6 +83,17 @@ impl Work {
         if let Detail::Transfer { bytes, .. } = self.detail { bytes as u64 } else { 0 }
     }
 
+    /// A measure of a launch's size. Transfers have none, and are never sampled.
+    fn threads(&self) -> Option<u64> {
+        match self.detail {
+            Detail::Launch { geometry: Geometry { grid, block, .. }, .. } => {
+                Some(grid.into_iter().chain(block).fold(1, |all: u64, size| all.saturating_mul(size.into())))
+            }
+            Detail::Graph(_) => Some(1),
+            Detail::Transfer { .. } => None,
+        }
+    }
+
     /// Visits it, and then all that a graph holds.
     fn each(&self, visit: &mut dyn FnMut(&Self)) {
         visit(self);
@@ -115,7 +128,7 @@ impl Timings {
     /// The kernels and sites of the launches that are not known to have finished, oldest first.
     pub fn unfinished(&self) -> Vec<(usize, usize)> {
         let underway = self.underway.iter().map(|(order, work)| (*order, work));
-        let all = self.queues.unfinished().map(|it| (it.order, &it.work)).chain(underway);
+        let all = self.queues.unfinished().chain(underway);
         let mut launches = Vec::new();
         for (_, work) in all.sorted_by_key(|(order, _)| *order) {
             work.each(&mut |work| {
@@ -136,25 +149,35 @@ impl Timings {
         self.numbers.remove(&(device, stream));
     }
 
-    fn track(&mut self, Lane { index, stream, .. }: Lane) -> Track {
-        let mut next = || *self.last_numbers.entry(index).and_modify(|last| *last += 1).or_insert(1);
+    /// `None` for a stream that has had no work.
+    fn known_track(&self, index: usize, stream: Stream) -> Option<Track> {
         let stream = match stream {
             0 => 0,
             PER_THREAD_STREAM => {
                 let key = (index, std::thread::current().id());
-                let known = self.own_numbers.iter().find(|(other, _)| *other == key).map(|&(_, number)| number);
-                known.unwrap_or_else(|| self.own_numbers.push_mut((key, next())).1)
+                self.own_numbers.iter().find(|(other, _)| *other == key)?.1
             }
-            _ => *self.numbers.entry((index, stream)).or_insert_with(next),
+            _ => *self.numbers.get(&(index, stream))?,
         };
-        Track { device: index as u32, stream }
+        Some(Track { device: index as u32, stream })
+    }
+
+    fn track(&mut self, Lane { index, stream, .. }: Lane) -> Track {
+        self.known_track(index, stream).unwrap_or_else(|| {
+            let number = *self.last_numbers.entry(index).and_modify(|last| *last += 1).or_insert(1);
+            match stream {
+                PER_THREAD_STREAM => self.own_numbers.push(((index, std::thread::current().id()), number)),
+                _ => _ = self.numbers.insert((index, stream), number),
+            }
+            Track { device: index as u32, stream: number }
+        })
     }
 
     /// Reads the times of what has finished on a device, up to `most` for each stream.
     fn collect(&mut self, index: usize, device: &dyn Device, most: usize) {
         let Self { queues, totals, timeline, spare, .. } = self;
         let read = queues.read(index, device, most, |track, mut pending, nanoseconds| {
-            totals.time(pending.row, &pending.work, nanoseconds);
+            totals.time(&pending, nanoseconds);
             timeline.add(device, track, &mut pending, nanoseconds);
             spare.entry(index).or_default().push(pending.events);
         });
@@ -198,14 +221,17 @@ impl Runtime {
             clock.set(lane, |anchor| self.timings.lock().timeline.anchor(index, anchor))?;
         }
         let caller = Caller { thread: self.thread_number(), device: index as u32 };
+        // Where the program is slowed anyway, or each launch is to be shown, each is timed.
+        let may_sample = !(self.watch.timeline || self.watch.traces() || self.launches_block || self.checks.is_some());
 
         let mut timings = self.timings.lock();
-        if timings.queues.len() >= MOST_PENDING {
-            timings.collect_all(&self.devices);
-        }
         timings.begun += 1;
         let (order, track, row) = (timings.begun, timings.track(lane), timings.totals.count(caller, &work));
-        let spare = timings.spare.entry(index).or_default().pop();
+        let gap = work.threads().filter(|_| may_sample).map_or(Some(0), |it| timings.totals.sampler(row).choose(it));
+        if gap.is_some() && timings.queues.len() >= MOST_PENDING {
+            timings.collect_all(&self.devices);
+        }
+        let spare = gap.map(|_| timings.spare.entry(index).or_default().pop());
         timings.underway.push((order, work.clone()));
         drop(timings);
         self.trace(&work, caller, track);
@@ -214,29 +240,38 @@ impl Runtime {
         let (must_wait, is_emulated) = (runs_kernels && self.launches_block, device.info().emulated);
         // Whether the device took the work, and so may have failed because of it.
         let mut is_taken = false;
-        let events = spare.map_or_else(|| Ok([device.create_event(0)?, device.create_event(0)?]), Ok);
+        let create = || Ok([device.create_event(0)?, device.create_event(0)?]);
+        let events = spare.map(|spare| spare.map_or_else(create, Ok)).transpose();
         let given = events.and_then(|events| {
-            device.record_event(events[0], stream)?;
+            let record = |which: usize| events.map_or(Ok(()), |events| device.record_event(events[which], stream));
+            record(0)?;
             is_taken = must_wait || is_emulated;
             start()?;
             is_taken = true;
-            device.record_event(events[1], stream)?;
+            record(1)?;
             if must_wait { device.finish_stream(stream, true).map(|()| events) } else { Ok(events) }
         });
 
         let mut timings = self.timings.lock();
         if let Err(error) = given {
-            timings.spare.entry(index).or_default().extend(events);
+            timings.spare.entry(index).or_default().extend(events.ok().flatten());
             let is_first_fault = error.is_kernel_fault() && timings.faults.insert(index, error).is_none();
             if !(is_first_fault && is_taken && runs_kernels) {
                 timings.underway.retain(|(other, _)| *other != order);
                 timings.totals.take_back(caller, &work);
             }
+            if gap.is_none() {
+                timings.totals.sampler(row).take_back();
+            }
             return Err(error);
         }
         timings.underway.retain(|(other, _)| *other != order);
         timings.totals.confirm(row, &work);
-        timings.queues.push(track, Pending { order, row, work, events: given? });
+        match given?.zip(gap) {
+            Some((events, gap)) => timings.queues.push(track, Pending { order, row, work, events, gap }),
+            None if is_emulated => {}
+            None => timings.queues.push_untimed(track, order, row, work),
+        }
         if must_wait || is_emulated {
             timings.collect(index, device, usize::MAX);
         }
@@ -246,5 +281,18 @@ impl Runtime {
     /// Passes on the result of a wait for a device. After a later fault, nothing can tell what had finished by now.
     pub fn waited(&self, index: usize, result: Result<()>) -> Result<()> {
         result.map(|()| self.timings.lock().collect(index, &*self.devices[index], MOST_READ_AT_WAIT))
+    }
+
+    /// The same for a `wait` that succeeds only once a stream, or all of a device's, has finished.
+    pub fn drained(&self, index: usize, stream: Option<Stream>, wait: impl FnOnce() -> Result<()>) -> Result<()> {
+        let begun = self.timings.lock().begun;
+        wait()?;
+        let mut timings = self.timings.lock();
+        match stream.map(|stream| timings.known_track(index, stream)) {
+            Some(None) => {}
+            track => timings.queues.finish_through(index, track.flatten(), begun),
+        }
+        timings.collect(index, &*self.devices[index], MOST_READ_AT_WAIT);
+        Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::time::Instant;
 
 use super::pending::Pending;
-use crate::device::{Device, Event, nanoseconds};
+use crate::device::{Device, Event, NON_BLOCKING, nanoseconds};
 use crate::error::Result;
 use crate::report::{Activity, MOST_SPANS, Report, Spans, Track};
 use crate::streams::Lane;
@@ -14,7 +14,6 @@ use crate::streams::Lane;
 const SPANS_IN_REPORT: usize = 4000;
 /// A GPU gives the time between events in single precision, so the anchor moves along to keep that time short.
 const MOST_SECONDS_FROM_ANCHOR: f64 = 0.1;
-const NON_BLOCKING: u32 = 1;
 
 /// Ties each device's clock to the host's, once.
 pub struct Clock {

@@ -2,17 +2,25 @@
 
 use std::collections::BTreeMap;
 
+use super::pending::Pending;
+use super::sampler::Sampler;
 use super::{Detail, Work};
 use crate::report::{Activity, Caller, Report, Times, Total};
 
-/// Each takes less than 600 bytes of a line.
+/// Each takes less than 700 bytes of a line.
 const TOTALS_IN_REPORT: usize = 1000;
 
 #[derive(Default)]
 pub struct Totals {
-    /// Each with whether it has changed since it was reported.
-    rows: Vec<(Total, bool)>,
+    rows: Vec<Row>,
     indices: BTreeMap<(Caller, Activity), usize>,
+}
+
+struct Row {
+    total: Total,
+    sampler: Sampler,
+    /// Since it was reported.
+    has_changed: bool,
 }
 
 pub struct Changed(Vec<Total>);
@@ -33,14 +41,14 @@ impl Totals {
                 times: Times::default(),
             };
             total.shape_like(work);
-            self.rows.push((total, true));
+            self.rows.push(Row { total, sampler: Sampler::default(), has_changed: true });
             self.rows.len() - 1
         })
     }
 
     fn change(&mut self, row: usize) -> &mut Total {
-        let (total, changed) = &mut self.rows[row];
-        *changed = true;
+        let Row { total, has_changed, .. } = &mut self.rows[row];
+        *has_changed = true;
         total
     }
 
@@ -82,7 +90,12 @@ impl Totals {
         }
     }
 
-    pub fn time(&mut self, row: usize, work: &Work, nanoseconds: u64) {
+    pub fn sampler(&mut self, row: usize) -> &mut Sampler {
+        &mut self.rows[row].sampler
+    }
+
+    pub fn time(&mut self, &Pending { row, ref work, gap, .. }: &Pending, nanoseconds: u64) {
+        work.threads().into_iter().for_each(|threads| self.sampler(row).learn(threads, gap, nanoseconds));
         let times = &mut self.change(row).times;
         times.min_ns = if times.count == 0 { nanoseconds } else { times.min_ns.min(nanoseconds) };
         times.max_ns = times.max_ns.max(nanoseconds);
@@ -92,9 +105,13 @@ impl Totals {
     }
 
     pub fn take_changed(&mut self) -> Changed {
-        let changed =
-            self.rows.iter_mut().filter_map(|(total, changed)| std::mem::take(changed).then(|| total.clone()));
-        Changed(changed.collect())
+        let take = |Row { total, sampler, has_changed }: &mut Row| {
+            std::mem::take(has_changed).then(|| {
+                (total.times.estimated, total.times.estimated_ns) = sampler.estimate();
+                total.clone()
+            })
+        };
+        Changed(self.rows.iter_mut().filter_map(take).collect())
     }
 }
 

@@ -125,7 +125,8 @@ impl Record {
                 let timed = || own().map(|total| &total.times).filter(|times| times.count > 0);
                 kernel.launches = own().map(|total| total.count).fold(0, u64::saturating_add);
                 kernel.general_launches = own().map(|total| total.general).fold(0, u64::saturating_add);
-                kernel.total_seconds = wire::seconds(timed().map(|times| times.total_ns).fold(0, u64::saturating_add));
+                kernel.total_seconds = wire::seconds(timed().map(|it| it.whole_ns()).fold(0, u64::saturating_add));
+                kernel.estimated_launches = timed().map(|times| times.estimated).fold(0, u64::saturating_add);
                 kernel.min_seconds = wire::seconds(timed().map(|times| times.min_ns).min().unwrap_or(0));
                 kernel.max_seconds = wire::seconds(timed().map(|times| times.max_ns).max().unwrap_or(0));
             }

@@ -23,7 +23,7 @@ const TIMINGS_GAP: Duration = Duration::from_millis(50);
 /// For all totals together, so that the result fits in a message.
 const MAX_TOTALS_BYTES: usize = 1 << 20;
 /// The most that a total's numbers add to its texts.
-const NUMBERS_BYTES: usize = 96;
+const NUMBERS_BYTES: usize = 108;
 
 /// Dropping it gives the record the last totals and the timeline, so they are there however the job ends.
 pub struct Reports<'a> {

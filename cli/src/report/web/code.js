@@ -19,7 +19,8 @@ function remarksIn(file) {
     const sum = (field) => sites.reduce((total, site) => total + (site[field] ?? 0), 0);
     const launches = sum("launches") && counted(sum("launches"), "launch", "launches");
     const copies = sum("transfers") && `${size(sum("bytes"))} copied`;
-    const time = sum("totalSeconds") && duration(sum("totalSeconds")) + (result.device?.emulated ? " emulated" : "");
+    const about = sum("estimatedLaunches") ? "about " : "";
+    const time = sum("totalSeconds") && about + duration(sum("totalSeconds")) + (result.device?.emulated ? " emulated" : "");
     return [launches, copies, time].filter(Boolean).join(", ");
   };
   return new Map([...Map.groupBy(sites, (site) => site.location.line)].map(([line, sites]) => [line, remark(sites)]));

@@ -6,6 +6,12 @@ const numberColumn = (head, value, show = count) => ({ head, value, show, isNumb
 const placeColumn = (head) =>
   textColumn(head, (it) => it.location && placeName(it.location), (_, it) => placeLink(it.location));
 
+/** A time that rests on a sample of the launches says so. */
+const sampledTime = (seconds, { launches, estimatedLaunches }) =>
+  estimatedLaunches
+    ? html("span", { title: `Estimated: ${count(estimatedLaunches)} of ${count(launches)} launches were not timed` }, `about ${duration(seconds)}`)
+    : duration(seconds);
+
 /** Puts a table in a section, sorted by the column headed `sortedBy`. Gives a function that draws it again. */
 function showTable(section, items, allColumns, sortedBy) {
   if (items.length === 0) return () => {};
@@ -58,7 +64,7 @@ function showKernels() {
     numberColumn("Shared", resource("sharedBytes"), size),
     numberColumn("Constant", resource("constantBytes"), size),
     numberColumn("Launches", (it) => result.device && it.launches, launches),
-    numberColumn("Total", time((it) => it.totalSeconds), duration),
+    numberColumn("Total", time((it) => it.totalSeconds), sampledTime),
     numberColumn("Min", time((it) => it.minSeconds), duration),
     numberColumn("Max", time((it) => it.maxSeconds), duration),
   ];
@@ -82,8 +88,8 @@ function showSites() {
     textColumn("Block", (it) => it.block.join("×")),
     numberColumn("Occupancy", (it) => it.occupancy?.fraction, percent),
     numberColumn("Launches", (it) => it.launches),
-    numberColumn("Total", time((it) => it.totalSeconds), duration),
-    numberColumn("Average", time((it) => it.totalSeconds / it.timedLaunches), duration),
+    numberColumn("Total", time((it) => it.totalSeconds), sampledTime),
+    numberColumn("Average", time((it) => it.totalSeconds / (it.timedLaunches + it.estimatedLaunches)), sampledTime),
     numberColumn("Min", time((it) => it.minSeconds), duration),
     numberColumn("Max", time((it) => it.maxSeconds), duration),
   ];

@@ -143,11 +143,11 @@ impl Device for Cpu {
         Ok(())
     }
 
-    fn launch(&self, entry: Entry, geometry: Geometry, stream: Stream, parameters: Parameters) -> Result<()> {
+    fn launch(&self, entry: Entry, geometry: Geometry, stream: Stream, parameters: &Parameters) -> Result<()> {
         require(geometry.block.iter().product::<u32>() <= self.most_threads(entry))?;
         let (code, constants, site) = (self.code.clone(), self.constants.clone(), faults::launching_site());
         let (queues, ordinal) = (self.queues.clone(), self.ordinal);
-        self.submit(stream, NodeKind::Kernel, move || {
+        let run = move |parameters: &Parameters| {
             let mut pool = code.pool.lock();
             for &(kept, symbol, bytes) in constants.lock().iter() {
                 // SAFETY: the symbol is an array of the variable's size, and no kernel is running.
@@ -155,9 +155,14 @@ impl Device for Cpu {
             }
             let kernel = code.kernels[entry.kernel][usize::from(entry.general)];
             let described = &code.manifest.kernels[entry.kernel];
-            faults::emulating(entry.kernel, site, || pool.run(kernel, geometry, &parameters.pointers(), described))
-                .inspect_err(|&error| queues.lock().note_failure(ordinal, error))
-        })
+            let run = || parameters.with_pointers(|pointers| pool.run(kernel, geometry, pointers, described));
+            faults::emulating(entry.kernel, site, run).inspect_err(|&error| queues.lock().note_failure(ordinal, error))
+        };
+        if self.runs_at_once(stream)? {
+            return run(parameters);
+        }
+        let parameters = parameters.clone();
+        self.submit(stream, NodeKind::Kernel, move || run(&parameters))
     }
 
     fn resident_blocks(&self, entry: Entry, threads: u32, shared_bytes: u32) -> Result<u32> {

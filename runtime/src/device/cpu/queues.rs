@@ -8,11 +8,9 @@ use std::time::Instant;
 
 use super::Cpu;
 use super::attributes::PRIORITIES;
-use crate::device::{Event, HostCall, LEGACY_STREAM, PER_THREAD_STREAM, Stream, Streams};
+use crate::device::{DISABLE_TIMING, Event, HostCall, LEGACY_STREAM, NON_BLOCKING, PER_THREAD_STREAM, Stream, Streams};
 use crate::error::{Error, Result};
 
-const NON_BLOCKING: u32 = 1;
-const DISABLE_TIMING: u32 = 2;
 /// Like a GPU's, a handle does not fit in 32 bits.
 const FIRST_HANDLE: usize = 1 << 32;
 
@@ -139,6 +137,11 @@ impl Queues {
 }
 
 impl Cpu {
+    /// Whether the stream is outside any capture.
+    pub(super) fn runs_at_once(&self, stream: Stream) -> Result<bool> {
+        Ok(self.queues.lock().position(self.ordinal, identity(stream))?.is_none())
+    }
+
     pub(super) fn submit(
         &self,
         stream: Stream,

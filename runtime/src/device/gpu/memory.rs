@@ -7,7 +7,7 @@ use cufo_compiler::manifest::Storage;
 
 use super::{Gpu, Numbered};
 use crate::Managed;
-use crate::device::{Area, Capture, Device, Foreign, Graphs, Hint, Memory, Rows, Side, Stream};
+use crate::device::{Area, Capture, Device, Foreign, Graphs, Hint, Memory, Planes, Rows, Side, Stream};
 use crate::error::{Error, Result};
 
 /// The bytes of a long pattern that are written directly, before copies double them.
@@ -173,6 +173,45 @@ impl Memory for Gpu {
         match stream {
             Some(stream) => driver!(cuMemcpy2DAsync_v2(&copy, stream as _)),
             None => driver!(cuMemcpy2DUnaligned_v2(&copy)),
+        }
+    }
+
+    fn copy_planes(&self, rows: Rows, Planes { depth, heights }: Planes, stream: Option<Stream>) -> Result<()> {
+        if depth == 1 {
+            return self.copy(rows, stream);
+        }
+        self.enter()?;
+        let Rows { to, from, width, height } = rows;
+        let copy = sys::CUDA_MEMCPY3D {
+            srcXInBytes: 0,
+            srcY: 0,
+            srcZ: 0,
+            srcLOD: 0,
+            srcMemoryType: memory_type(from),
+            srcHost: from.address as _,
+            srcDevice: from.address as _,
+            srcArray: std::ptr::null_mut(),
+            reserved0: std::ptr::null_mut(),
+            srcPitch: from.pitch,
+            srcHeight: heights[1],
+            dstXInBytes: 0,
+            dstY: 0,
+            dstZ: 0,
+            dstLOD: 0,
+            dstMemoryType: memory_type(to),
+            dstHost: to.address as _,
+            dstDevice: to.address as _,
+            dstArray: std::ptr::null_mut(),
+            reserved1: std::ptr::null_mut(),
+            dstPitch: to.pitch,
+            dstHeight: heights[0],
+            WidthInBytes: width,
+            Height: height,
+            Depth: depth,
+        };
+        match stream {
+            Some(stream) => driver!(cuMemcpy3DAsync_v2(&copy, stream as _)),
+            None => driver!(cuMemcpy3D_v2(&copy)),
         }
     }
 

@@ -253,15 +253,17 @@ impl Device for Gpu {
         if enabled { driver!(cuCtxEnablePeerAccess(peer, 0)) } else { driver!(cuCtxDisablePeerAccess(peer)) }
     }
 
-    fn launch(&self, entry: Entry, geometry: Geometry, stream: Stream, parameters: Parameters) -> Result<()> {
+    fn launch(&self, entry: Entry, geometry: Geometry, stream: Stream, parameters: &Parameters) -> Result<()> {
         let (function, Geometry { grid: [x, y, z], block: [i, j, k], shared_bytes }) =
             (self.function(entry)?, geometry);
-        let mut pointers = parameters.pointers();
-        let (stream, parameters, extra) = (stream as _, pointers.as_mut_ptr(), std::ptr::null_mut());
-        match self.manifest.kernels[entry.kernel].cooperative {
-            true => driver!(cuLaunchCooperativeKernel(function, x, y, z, i, j, k, shared_bytes, stream, parameters)),
-            false => driver!(cuLaunchKernel(function, x, y, z, i, j, k, shared_bytes, stream, parameters, extra)),
-        }
+        let (stream, extra) = (stream as _, std::ptr::null_mut());
+        parameters.with_pointers(|pointers| {
+            let list = pointers.as_mut_ptr();
+            match self.manifest.kernels[entry.kernel].cooperative {
+                true => driver!(cuLaunchCooperativeKernel(function, x, y, z, i, j, k, shared_bytes, stream, list)),
+                false => driver!(cuLaunchKernel(function, x, y, z, i, j, k, shared_bytes, stream, list, extra)),
+            }
+        })
     }
 
     fn resident_blocks(&self, entry: Entry, threads: u32, shared_bytes: u32) -> Result<u32> {

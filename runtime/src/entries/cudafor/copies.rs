@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::memory::{Pitched, Triple};
 use super::{Start, api, bytes_of};
 use crate::data::{Argument, Data};
-use crate::device::{Area, Rows, Side};
+use crate::device::{Area, Planes, Rows, Side};
 use crate::error::{Error, Result, require};
 use crate::report::Call;
 use crate::state::{Runtime, runtime};
@@ -89,23 +89,32 @@ impl Runtime {
     fn copy_rows(&self, to: Region, from: Region, width: i64, height: i64, stream: Option<i64>) -> Result<()> {
         let (addresses, bytes) =
             ([to.data.address, from.data.address], bytes_of(&to.data, width.saturating_mul(height))?);
-        self.timed_call(addresses, bytes, stream, || self.move_rows(to, from, width, height, stream))
+        self.timed_call(addresses, bytes, stream, || self.move_rows([to, from], width, height, Planes::ONE, stream))
     }
 
-    fn move_rows(&self, to: Region, from: Region, width: i64, height: i64, stream: Option<i64>) -> Result<()> {
+    fn move_rows(
+        &self,
+        [to, from]: [Region; 2],
+        width: i64,
+        height: i64,
+        planes: Planes,
+        stream: Option<i64>,
+    ) -> Result<()> {
         let (lane, bytes) = (self.lane(stream.unwrap_or(0))?, |elements| bytes_of(&to.data, elements));
         require(width >= 0 && height >= 0)?;
         if width == 0 || height == 0 {
             return Ok(());
         }
         let (width, height) = (bytes(width)?, height as usize);
-        let side = |region: &Region, address| {
+        let side = |region: &Region, address, plane_height: usize| {
+            let height = (planes.depth - 1).saturating_mul(plane_height).saturating_add(height);
             self.side(&region.data, Area { address, pitch: bytes(region.pitch)?, width, height })
         };
         self.with_packed(lane, &to.data, true, |target| {
             self.with_packed(lane, &from.data, false, |source| {
-                let rows = Rows { to: side(&to, target)?, from: side(&from, source)?, width, height };
-                lane.device.copy(rows, stream.map(|_| lane.stream))?;
+                let (to, from) = (side(&to, target, planes.heights[0])?, side(&from, source, planes.heights[1])?);
+                let rows = Rows { to, from, width, height };
+                self.copy_for_call(lane, rows, planes, stream.is_some())?;
                 // The driver does not wait for a copy between memories that kernels can use, though the host may too.
                 let shared = |address| Ok::<_, Error>(self.place_of(address)?.is_some_and(|(_, on_host)| on_host));
                 if stream.is_none() && (shared(target)? || shared(source)?) { lane.finish() } else { Ok(()) }
@@ -292,10 +301,10 @@ fn copy_3d(copy: Option<&Copy3D>, stream: Option<i64>) -> i32 {
         }
         let bytes = extent.0.saturating_mul(extent.1).saturating_mul(extent.2);
         runtime.timed_call([to.memory.address, from.memory.address], bytes, stream, || {
-            (0..extent.2).try_for_each(|plane| {
-                let [to, from] = [to, from].map(|side| side.memory.plane(side.position, *extent, plane));
-                runtime.move_rows(to?, from?, extent.0 as i64, extent.1 as i64, stream)
-            })
+            let &Triple(width, height, depth @ 1..) = extent else { return Ok(()) };
+            let planes = Planes { depth, heights: [to.memory.height, from.memory.height] };
+            let [to, from] = [to, from].map(|side| side.memory.plane(side.position, *extent, 0));
+            runtime.move_rows([to?, from?], width as i64, height as i64, planes, stream)
         })
     })
 }

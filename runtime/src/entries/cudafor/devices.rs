@@ -202,6 +202,7 @@ extern "C" fn cudaDeviceReset() -> i32 {
         graphs.executables.numbers_on(index).into_iter().try_for_each(|graph| runtime.destroy_executable(graph))?;
         runtime.peers().into_iter().try_for_each(|peer| runtime.set_peer_access(peer as i32, false))?;
         runtime.free_all_bare(index);
+        runtime.empty_pool(index);
         Ok(())
     })
 }
@@ -214,7 +215,7 @@ fn set(setting: Setting, value: usize, valid: bool) -> i32 {
     api(|runtime| {
         require(valid)?;
         runtime.occupancy.forget();
-        runtime.device().set(setting, value)
+        runtime.with_room(runtime.current_device(), || runtime.device().set(setting, value))
     })
 }
 

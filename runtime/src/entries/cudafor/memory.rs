@@ -160,7 +160,7 @@ extern "C" fn cudaHostGetDevicePointer(on_device: Out<usize>, on_host: usize, fl
 extern "C" fn cudaMemGetInfo(free: Out<usize>, total: Out<u64>) -> i32 {
     query(free, |runtime| {
         *total.ok_or(Error::INVALID_VALUE)? = runtime.device().info().memory_bytes;
-        runtime.device().free_bytes()
+        runtime.free_bytes(runtime.current_device())
     })
 }
 

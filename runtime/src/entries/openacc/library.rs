@@ -6,7 +6,7 @@ use cufo_compiler::manifest::Action;
 use super::CALL;
 use crate::acc::{CURRENT, HOST, NVIDIA, Request, SYNC};
 use crate::data::{Argument, Data};
-use crate::device::Rows;
+use crate::device::{Planes, Rows};
 use crate::report::{Call, Origin};
 use crate::state::{Runtime, runtime};
 
@@ -58,7 +58,9 @@ fn copy(to: usize, from: usize, bytes: i64, queue: i64) {
         let (origin, bytes) = (site.map_or(Origin::Call(Call::OpenAcc), Origin::Site), bytes.max(0) as usize);
         let copied = runtime.lane(runtime.launching()).and_then(|lane| {
             let rows = Rows::linear(side(to)?, side(from)?, bytes);
-            runtime.timed_copy(origin, lane, [to, from], bytes, || lane.copy(rows))
+            runtime.timed_copy(origin, lane, [to, from], bytes, || {
+                runtime.copy_for_call(lane, rows, Planes::ONE, lane.stream != 0)
+            })
         });
         runtime.ensure(site, "this copy", copied);
     });
@@ -68,7 +70,7 @@ fn property(number: i64, kind: i64, property: i64) -> i64 {
     let (runtime, site) = (runtime(), site());
     match (runtime.named_device(site, kind, Some(number)), property) {
         (Some(device), MEMORY) => runtime.devices[device].info().memory_bytes as i64,
-        (Some(device), FREE_MEMORY) => runtime.free_memory(site, device) as i64,
+        (Some(device), FREE_MEMORY) => runtime.ensure(site, "asking the device", runtime.free_bytes(device)) as i64,
         _ => 0,
     }
 }
@@ -118,7 +120,7 @@ routines! {
     shutdown_number(number: i64, kind: i64) = runtime().shut_down(site(), kind, Some(number));
     memory() -> i64 = property(runtime().current_device() as i64, CURRENT, MEMORY);
     free_memory() -> i64 = property(runtime().current_device() as i64, CURRENT, FREE_MEMORY);
-    clear_pool() = runtime().clear_pool();
+    clear_pool() = _ = runtime().empty_pool(runtime().current_device());
     is_idle(queue: i64) -> i32 = runtime().is_idle(site(), Some(queue)).into();
     are_idle() -> i32 = runtime().is_idle(site(), None).into();
     finish(queue: i64) = framed(site(), SYNC, |runtime| runtime.wait_for_queue(Some(queue)));

@@ -70,13 +70,14 @@ extern "C" fn cufo_acc_wait(queue: i64) {
 }
 
 extern "C" fn cufo_acc_name(index: i32, data: Argument, lower: Argument, part: Argument) {
-    let (mention, list) = (mention(index), |list: Argument| integers(&list.bytes(), 8).collect::<SmallVec<[_; 12]>>());
+    let list = |list: Argument| list.data().with_bytes(|bytes| integers(bytes, 8).collect::<SmallVec<[_; 24]>>());
+    let mention = mention(index);
     let (request, part) = (Request::new(Some(mention), mention.action, data.data(), &list(lower)), list(part));
     runtime().request(match mention.action {
         _ if part.is_empty() || !runtime().offloads() => request,
         Action::Use { .. } => request.reach(&part),
         _ => request
-            .section(&part.into_iter().map(given).collect::<SmallVec<[_; 12]>>())
+            .section(&part.into_iter().map(given).collect::<SmallVec<[_; 24]>>())
             .unwrap_or_else(|reason| runtime().fail(mention.site, reason)),
     });
 }

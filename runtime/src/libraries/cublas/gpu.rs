@@ -12,7 +12,7 @@ use super::handles::Handle;
 use super::system::call_with;
 use crate::device::{Capture, Rows};
 use crate::libraries::Queue;
-use crate::libraries::failure::{Result, absent, checked, stop};
+use crate::libraries::failure::{Result, absent, checked, stop, with_room};
 use crate::libraries::memory::{on_device, on_host};
 use crate::state::runtime;
 
@@ -94,7 +94,7 @@ fn forward(handle: &Handle, checked: &Call, device_pointers: bool) -> Result<()>
     call("cublasSetPointerMode_v2", &[handle.native, device_pointers.into()])?;
     let arguments: Vec<_> =
         [handle.native].into_iter().chain(checked.values.iter().map(|&value| value as usize)).collect();
-    call(&checked.routine.symbol(Form::Handle), &arguments)
+    with_room(Library::Cublas, || call(&checked.routine.symbol(Form::Handle), &arguments))
 }
 
 /// Each side is an address and whether it is on the device. The copy follows the queue's work, and is done on return.

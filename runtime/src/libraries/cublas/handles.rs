@@ -38,6 +38,7 @@ impl Handle {
 fn create() -> Result<usize> {
     let (queue, mut native) = (Queue::current(), 0_usize);
     if queue.enter_gpu()? {
+        runtime().empty_pool(queue.device);
         gpu::call("cublasCreate_v2", &[&raw mut native as usize])?;
     }
     Ok(HANDLES.add(Handle { queue, native, stream: 0, device_pointers: false, math: 0, atomics: 0 }))

@@ -1,6 +1,6 @@
 //! cuBLAS's allocations and copies, which are the runtime's own on both devices.
 
-use crate::device::{Rows, Side};
+use crate::device::{Planes, Rows, Side};
 use crate::libraries::failure::{Failure, Result};
 use crate::libraries::functions;
 use crate::libraries::memory::{give, on_device};
@@ -33,7 +33,7 @@ fn copy([rows, columns, size]: [i32; 3], matrices: [Matrix; 2], device: usize, s
     };
     let rows = Rows { from: side(0)?, to: side(1)?, width, height };
     let (lane, origin) = (runtime().lane(stream.unwrap_or(0))?, origin_of(Call::Cublas));
-    let copy = || lane.device.copy(rows, stream.map(|_| lane.stream));
+    let copy = || runtime().copy_for_call(lane, rows, Planes::ONE, stream.is_some());
     let copied = runtime().timed_copy(origin, lane, [matrices[1].1, matrices[0].1], width * height, copy);
     Ok(if stream.is_none() { runtime().waited(lane.index, copied) } else { copied }?)
 }

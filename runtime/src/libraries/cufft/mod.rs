@@ -13,6 +13,7 @@ use self::layout::{Embedding, INVALID_SIZE, Shape};
 use super::failure::{Failure, Result, absent, checked};
 use super::memory::{give, on_device, on_host};
 use super::{Queue, Registry, functions};
+use crate::state::runtime;
 
 const INVALID_PLAN: i32 = 1;
 
@@ -67,6 +68,8 @@ fn forward(plan: i32, work: impl FnOnce(&Plan) -> Result<()>) -> Result<()> {
 fn make(plan: i32, shape: Shape) -> Result<usize> {
     PLANS.with(plan as usize, |plan| {
         if plan.queue.enter_gpu()? {
+            // cuFFT has several statuses for a lack of memory, and a plan gets only one attempt.
+            runtime().empty_pool(plan.queue.device);
             let Shape { transform, mut sizes, batch, mut embeddings } = shape.clone();
             let [(a, b, c), (d, e, f)] = match &mut embeddings {
                 Some(sides) => sides.each_mut().map(|it| (it.extents.as_mut_ptr(), it.stride, it.distance)),

@@ -1,10 +1,16 @@
 //! Assignment between arrays with any strides, in either memory.
-#![allow(unsafe_code, reason = "reads and writes the Fortran program's host arrays")]
+
+mod plan;
+mod route;
+mod staging;
 
 use smallvec::SmallVec;
 
-use crate::data::{Data, overlap};
-use crate::device::{Area, Device, Rows, Side};
+use self::plan::Plan;
+use self::route::{face_forward, with_buffer};
+pub use self::staging::Staging;
+use crate::data::Data;
+use crate::device::{Area, Device};
 use crate::error::{Result, require};
 use crate::memory::Place;
 use crate::report::{Origin, Route};
@@ -12,144 +18,20 @@ use crate::state::Runtime;
 use crate::streams::Lane;
 use crate::timing::Work;
 
-/// The widest pitch that a GPU's two-dimensional copy takes.
-const MOST_PITCH: isize = i32::MAX as isize;
-
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
     ToDevice,
     ToHost,
 }
 
-/// One dimension of a copy: its extent, and the strides of the target and the source.
-#[derive(Clone, Copy)]
-struct Axis {
-    extent: isize,
-    strides: [isize; 2],
-}
-
-/// A copy as runs of `width` bytes, repeated along some axes.
-struct Plan {
-    addresses: [usize; 2],
-    width: usize,
-    axes: SmallVec<[Axis; 4]>,
-}
-
-impl Plan {
-    /// Both have the same shape, and at least one element.
-    fn new(to: &Data, from: &Data) -> Self {
-        let mut plan = Self { addresses: [to.address, from.address], width: to.element_bytes, axes: SmallVec::new() };
-        for (target, source) in to.dims.iter().zip(&from.dims).filter(|(dim, _)| dim.extent > 1) {
-            let axis = Axis { extent: target.extent, strides: [target.stride, source.stride] };
-            match plan.axes.last_mut() {
-                None if axis.strides == [plan.width as isize; 2] => plan.width *= axis.extent as usize,
-                Some(last) if axis.strides == last.strides.map(|stride| stride * last.extent) => {
-                    last.extent *= axis.extent
-                }
-                _ => plan.axes.push(axis),
-            }
-        }
-        plan
+impl Direction {
+    /// Of the target and the source.
+    fn on_device(self) -> [bool; 2] {
+        [self == Self::ToDevice, self == Self::ToHost]
     }
 
-    /// Calls `copy` with the addresses of each run.
-    fn each(&self, mut copy: impl FnMut([usize; 2]) -> Result<()>) -> Result<()> {
-        let (mut addresses, mut counters) = (self.addresses, SmallVec::<[isize; 4]>::from_elem(0, self.axes.len()));
-        'runs: loop {
-            copy(addresses)?;
-            for (axis, counter) in self.axes.iter().zip(&mut counters) {
-                *counter = (*counter + 1) % axis.extent;
-                let steps = if *counter == 0 { 1 - axis.extent } else { 1 };
-                addresses = [0, 1].map(|side| addresses[side].wrapping_add_signed(steps * axis.strides[side]));
-                if *counter != 0 {
-                    continue 'runs;
-                }
-            }
-            return Ok(());
-        }
-    }
-
-    fn on_host(&self) -> Result<()> {
-        self.each(|[to, from]| {
-            // SAFETY: one side is a host array of the program and the other our own buffer of its shape.
-            unsafe { std::ptr::copy_nonoverlapping(from as *const u8, to as *mut u8, self.width) };
-            Ok(())
-        })
-    }
-
-    /// Lets the device walk the longest axis that it can, and walks the others here.
-    fn on_device(mut self, lane: Lane, on_device: [bool; 2]) -> Result<()> {
-        let fits = |axis: &Axis| axis.strides.iter().all(|stride| (self.width as isize..=MOST_PITCH).contains(stride));
-        let longest =
-            (0..self.axes.len()).filter(|&index| fits(&self.axes[index])).max_by_key(|&index| self.axes[index].extent);
-        let rows =
-            longest.map_or(Axis { extent: 1, strides: [self.width as isize; 2] }, |index| self.axes.remove(index));
-        self.each(|addresses| {
-            let [to, from] = [0, 1].map(|side| Side {
-                address: addresses[side],
-                pitch: rows.strides[side] as usize,
-                on_device: on_device[side],
-            });
-            lane.copy(Rows { to, from, width: self.width, height: rows.extent as usize })
-        })?;
-        if lane.stream != 0 && on_device != [true; 2] { lane.finish() } else { Ok(()) }
-    }
-}
-
-/// Reverses, in both, each dimension in which `leader` runs backwards.
-fn face_forward(leader: &mut Data, follower: &mut Data) {
-    for dim in (0..leader.dims.len()).filter(|&dim| leader.dims[dim].stride < 0).collect::<SmallVec<[_; 4]>>() {
-        for data in [&mut *leader, &mut *follower] {
-            data.address = data.address.wrapping_add_signed((data.dims[dim].extent - 1) * data.dims[dim].stride);
-            data.dims[dim].stride *= -1;
-        }
-    }
-}
-
-/// Runs `work` with a contiguous host array of the same shape.
-fn with_buffer(shape: &Data, work: impl FnOnce(Data) -> Result<()>) -> Result<()> {
-    let mut buffer = vec![0_u8; shape.bytes()];
-    work(shape.packed_at(buffer.as_mut_ptr() as usize))
-}
-
-/// Runs `work` with a contiguous device array of the same shape.
-fn with_scratch(lane: Lane, shape: &Data, work: impl FnOnce(Data) -> Result<()>) -> Result<()> {
-    let address = lane.device.allocate(shape.bytes())?;
-    let result = work(shape.packed_at(address)).and_then(|()| lane.finish());
-    lane.device.free(address, shape.bytes());
-    result
-}
-
-fn upload(lane: Lane, mut to: Data, mut from: Data) -> Result<()> {
-    face_forward(&mut to, &mut from);
-    let send = |from: Data| Plan::new(&to, &from).on_device(lane, [true, false]);
-    if from.is_contiguous() {
-        send(from)
-    } else {
-        with_buffer(&from, |buffer| Plan::new(&buffer, &from).on_host().and_then(|()| send(buffer)))
-    }
-}
-
-fn download(lane: Lane, mut to: Data, mut from: Data) -> Result<()> {
-    face_forward(&mut from, &mut to);
-    let receive = |to: &Data| Plan::new(to, &from).on_device(lane, [false, true]);
-    if to.is_contiguous() {
-        receive(&to)
-    } else {
-        with_buffer(&to, |buffer| receive(&buffer).and_then(|()| Plan::new(&to, &buffer).on_host()))
-    }
-}
-
-/// The source is read in full before the target changes.
-fn within(lane: Lane, mut to: Data, mut from: Data) -> Result<()> {
-    face_forward(&mut to, &mut from);
-    let copy = |to: &Data, from: &Data| Plan::new(to, from).on_device(lane, [true; 2]);
-    if from.dims.iter().any(|dim| dim.stride < 0 && dim.extent > 1) {
-        with_buffer(&to.clone(), |buffer| download(lane, buffer.clone(), from).and_then(|()| upload(lane, to, buffer)))
-    } else if overlap(&to.span(), &from.span()) {
-        with_scratch(lane, &to, |scratch| copy(&scratch, &from).and_then(|()| copy(&to, &scratch)))
-    } else {
-        copy(&to, &from)
+    fn host_side(self) -> usize {
+        usize::from(self == Self::ToDevice)
     }
 }
 
@@ -199,12 +81,12 @@ impl Runtime {
             _ if from.dims.len() < to.dims.len() => self.broadcast(site, to, target.map(|_| lane), scalar),
             (Some(_), Some(_)) => {
                 let work = Work::transfer(Origin::Site(site), Route::DeviceToDevice, to.bytes(), "");
-                self.timed(work, lane, || within(lane, to, from))
+                self.timed(work, lane, || self.within(lane, to, from))
             }
             (Some(_), None) => self.transfer(origin, lane, &from, &to, Direction::ToDevice),
             (None, Some(_)) => self.transfer(origin, lane, &to, &from, Direction::ToHost),
-            (None, None) if managed => with_buffer(&to, |buffer| {
-                Plan::new(&buffer, &from).on_host().and_then(|()| Plan::new(&to, &buffer).on_host())
+            (None, None) if managed => with_buffer(to.bytes(), |buffer| {
+                Plan::new(&to, &from).through(buffer).iter().try_for_each(Plan::on_host)
             }),
             (None, None) => {
                 self.fail(site, "neither side of this assignment is in device memory; is a subscript out of bounds?")
@@ -223,11 +105,8 @@ impl Runtime {
         device: &Data,
         direction: Direction,
     ) -> Result<()> {
-        let copy = || match direction {
-            _ if host.bytes() == 0 => Ok(()),
-            Direction::ToDevice => upload(lane, device.clone(), host.clone()),
-            Direction::ToHost => download(lane, host.clone(), device.clone()),
-        };
+        let copy =
+            || if host.bytes() == 0 { Ok(()) } else { self.cross(lane, host.clone(), device.clone(), direction) };
         let Some((origin, variable)) = origin else { return copy() };
         let route = match direction {
             Direction::ToDevice => Route::ToDevice,
@@ -256,8 +135,8 @@ impl Runtime {
     }
 
     /// The bytes of a scalar in either memory.
-    pub fn read(&self, site: usize, scalar: &Data) -> Vec<u8> {
-        let mut bytes = vec![0; scalar.bytes()];
+    pub fn read(&self, site: usize, scalar: &Data) -> SmallVec<[u8; 24]> {
+        let mut bytes = SmallVec::from_elem(0, scalar.bytes());
         let buffer = scalar.packed_at(bytes.as_mut_ptr() as usize);
         if self.check(site, "reaching the data", self.reach(scalar.address)).is_some() {
             self.assign(site, &buffer, scalar);
@@ -286,7 +165,10 @@ impl Runtime {
         let fill = |data: &Data| lane.device.fill_area(Area::linear(data.address, data.bytes()), &element, lane.stream);
         match to.is_contiguous() {
             true => fill(&to),
-            false => with_scratch(lane, &to.clone(), |scratch| fill(&scratch).and_then(|()| within(lane, to, scratch))),
+            false => self.with_scratch(lane, to.bytes(), |scratch| {
+                let scratch = to.packed_at(scratch);
+                fill(&scratch).and_then(|()| self.within(lane, to, scratch))
+            })?,
         }
     }
 
@@ -303,7 +185,8 @@ impl Runtime {
         }
         let Some(place) = self.reach(data.address)? else {
             lane.finish()?;
-            return with_buffer(data, |buffer| {
+            return with_buffer(data.bytes(), |buffer| {
+                let buffer = data.packed_at(buffer);
                 Plan::new(&buffer, data).on_host()?;
                 work(buffer.address).and_then(|()| lane.finish())?;
                 if written { Plan::new(data, &buffer).on_host() } else { Ok(()) }
@@ -312,9 +195,10 @@ impl Runtime {
         let real = Data { address: place.address, ..data.clone() };
         require(place.start <= real.span().start && real.span().end <= place.end)?;
         let packed = data.packed_at(self.allocate(data.bytes())?);
-        let done = within(lane, packed.clone(), real.clone())
+        let done = self
+            .within(lane, packed.clone(), real.clone())
             .and_then(|()| work(packed.address))
-            .and_then(|()| if written { within(lane, real, packed.clone()) } else { Ok(()) })
+            .and_then(|()| if written { self.within(lane, real, packed.clone()) } else { Ok(()) })
             .and_then(|()| lane.finish());
         self.free(packed.address);
         done
