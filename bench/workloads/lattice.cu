@@ -50,7 +50,7 @@ __global__ void stream(Lattice grid) {
 }
 
 int main() {
-  const int nx = 2048, ny = 2048, cells = nx * ny;
+  const int nx = 4096, ny = 4096, cells = nx * ny;
   const Lattice grid{nx, ny, 0.6, noise_on_device<double>(9 * cells, 1), zeros_on_device<double>(9 * cells), zeros_on_device<double>(cells)};
   const dim3 threads(128, 2), blocks((nx + 127) / 128, (ny + 1) / 2);
   time_calls([&] {

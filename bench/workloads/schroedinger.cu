@@ -23,7 +23,7 @@ __global__ void advance(Out<Complex> next, In<Complex> psi, int n, double dt) {
 }
 
 int main() {
-  const int n = 4096;
+  const int n = 8192;
   double *parts = noise_on_device<double>(2 * (n + 2) * (n + 2), 1), *next_parts = zeros_on_device<double>(2 * n * n);
   time_calls([&] { advance<<<dim3(n / 64, n / 4), dim3(64, 4)>>>((Complex*)next_parts, (Complex*)parts, n, 0.1); });
   print_answer(weighed(next_parts, 2 * n * n));

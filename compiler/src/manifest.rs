@@ -49,7 +49,7 @@ pub struct Kernel {
     /// The Fortran name in lower case. A loop nest is named `<procedure>_<line>`.
     pub name: String,
     pub location: Location,
-    /// The entry point that assumes unit first strides, 32-bit offsets and no overlap.
+    /// The entry point that assumes unit first strides, 32-bit offsets, aligned elements, each `strides_of` and no overlap.
     pub tuned_symbol: String,
     /// The entry point that assumes nothing; absent when the tuned one is always right.
     pub general_symbol: Option<String>,
@@ -85,6 +85,8 @@ pub struct Parameter {
     pub element_bytes: usize,
     /// The size of the smallest component or part of an element, which a section's offsets may count in.
     pub part_bytes: usize,
+    /// The index of an earlier array, whose strides the tuned form takes to be this one's too.
+    pub strides_of: Option<usize>,
     /// Whether the kernel may store through it.
     pub written: bool,
     /// The module variable that the runtime supplies; host code passes all other parameters.
@@ -93,6 +95,11 @@ pub struct Parameter {
     pub present: bool,
     /// Where only the shape of a host array is passed: who gets room for an array of that shape.
     pub copies: Option<Copies>,
+}
+
+/// What the tuned form takes the address of an array with elements of this size to be a multiple of.
+pub fn tuned_alignment(element_bytes: usize) -> usize {
+    1 << element_bytes.trailing_zeros().min(4)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

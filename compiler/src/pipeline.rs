@@ -128,7 +128,11 @@ fn print(Analysed { cooked, mut module, host, builtin, files, sources, checking,
     let cuda_name = format!("{}.cu", stems[main.unwrap_or(0)]);
     cuda::tidy(&mut module);
     let checks = match checking {
-        Checking::Nothing => Vec::new(),
+        Checking::Nothing => {
+            module.find_whole_reads();
+            module.find_steady_data();
+            Vec::new()
+        }
         _ => checks::insert(&mut module, &cooked, checking, has_cuda),
     };
     let emitted = cuda::emit(&module, &cooked, &cuda_name, checking);
@@ -261,7 +265,7 @@ fn stems(sources: &[&SourceFile]) -> Vec<String> {
 }
 
 fn describe(module: &ir::Module, emitted: &cuda::Emitted, cooked: &Cooked, checking: Checking) -> Manifest {
-    let parameter = |variable: &ir::Variable| manifest::Parameter {
+    let parameter = |variable: &ir::Variable, strides_of| manifest::Parameter {
         name: variable.name.to_ascii_lowercase(),
         passing: match (variable.storage, &variable.shape) {
             (ir::Storage::Value, _) => Passing::Value,
@@ -273,6 +277,7 @@ fn describe(module: &ir::Module, emitted: &cuda::Emitted, cooked: &Cooked, check
         },
         element_bytes: module.layout(variable.ty).0,
         part_bytes: module.finest_part(variable.ty),
+        strides_of,
         written: variable.written,
         present: variable.supply() == Some(ir::Supply::Present)
             || (variable.supply() == Some(ir::Supply::Travelling) && variable.storage == ir::Storage::Reference),
@@ -286,7 +291,10 @@ fn describe(module: &ir::Module, emitted: &cuda::Emitted, cooked: &Cooked, check
             location: cooked.locate(procedure.span),
             tuned_symbol,
             general_symbol,
-            parameters: module.all_parameters(procedure).map(|id| parameter(&procedure.variables[id])).collect(),
+            parameters: module
+                .all_parameters(procedure)
+                .map(|id| parameter(&procedure.variables[id], module.strides_of(procedure, id)))
+                .collect(),
             synchronizes: procedure.synchronizes || procedure.watches_memory || checking != Checking::Nothing,
             one_trip_each: procedure.one_trip_each,
             cooperative: procedure.cooperative,

@@ -45,6 +45,36 @@ fn only_launches_that_break_the_tuned_forms_promises_take_the_general_one() {
     assert_eq!(launches.iter().map(|&(arguments, _)| arguments).zip(general).collect::<Vec<_>>(), launches);
 }
 
+#[test]
+fn elements_that_are_askew_and_strides_that_have_parted_take_the_general_form() {
+    let program = "module m
+          type askew
+            real :: padding
+            complex :: z(2)
+          end type
+          real, allocatable, device :: u(:,:), v(:,:)
+        contains
+          attributes(global) subroutine copy(z)
+            complex :: z(2)
+            v(2,2) = u(2,2) + z(1)
+          end subroutine
+        end module
+        use m
+        type(askew), device :: both
+        complex, device :: z(2)
+        allocate(u(2,2), v(2,2))
+        call copy<<<1, 1>>>(z)
+        call copy<<<1, 1>>>(both%z)
+        u = spread([1.0, 2.0, 3.0], 2, 2)
+        call copy<<<1, 1>>>(z)
+        end";
+    let user = User::alone();
+    user.write("forms.cuf", program).cufo("run --report r.json forms.cuf").exits(0);
+    let report = user.json("r.json");
+    let general = report["timings"]["launchSites"].as_array().unwrap().iter().map(|site| site["generalLaunches"] == 1);
+    assert_eq!(general.collect::<Vec<_>>(), [false, true, true]);
+}
+
 /// CUDA C with `__restrict__` needs 12 registers for this loop on sm_90.
 #[test]
 fn an_accumulating_loop_takes_no_more_registers_than_cuda_c() {

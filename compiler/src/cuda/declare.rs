@@ -78,9 +78,15 @@ impl Printer<'_> {
                 }
             }
             Storage::Local | Storage::Shared => {
-                let space = if variable.storage == Storage::Shared { "__shared__ " } else { "" };
-                let volatile = if variable.volatile { "volatile " } else { "" };
                 let length = variable.shape.length().unwrap_or(0).max(1);
+                let bytes = length.wrapping_mul(shared.module.layout(variable.ty).0);
+                let space = match variable.storage {
+                    // So that neighbouring elements can be loaded together, where that costs no padding.
+                    _ if is_tile(variable) && bytes.is_multiple_of(16) => "__shared__ __align__(16) ",
+                    Storage::Shared => "__shared__ ",
+                    _ => "",
+                };
+                let volatile = if variable.volatile { "volatile " } else { "" };
                 let brackets = if variable.shape.rank() > 0 {
                     format!("[{}]", self.named_length(id).unwrap_or(length.to_string()))
                 } else {
@@ -153,11 +159,17 @@ impl Printer<'_> {
                         upper.map_or("cufo::assumed".into(), |upper| self.expr(upper))
                     )
                 });
-                format!("shape<{index}>({data}, {{{}}})", dims.join(", "))
+                let function = if is_tile(variable) { "tile".into() } else { format!("shape<{index}>") };
+                format!("{function}({data}, {{{}}})", dims.join(", "))
             }
         };
+        let array = if variable.read_whole { format!("Whole(cufo::{array})") } else { array };
         self.out.line(format!("const auto {} = cufo::{array};", self.variables[id]));
     }
+}
+
+fn is_tile(variable: &Variable) -> bool {
+    variable.storage == Storage::Shared && variable.shape.rank() > 1 && !variable.volatile && !variable.shape.is_wide()
 }
 
 /// Of an explicit-shape array.

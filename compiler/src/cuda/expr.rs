@@ -64,6 +64,12 @@ pub fn is_mathematical(name: &str) -> bool {
     C_FUNCTIONS.iter().any(|&(_, c)| name.strip_prefix(c).is_some_and(|rest| matches!(rest, "" | "f")))
 }
 
+/// Whether a builtin is known to use only the values of its arguments.
+pub fn takes_values(builtin: &str) -> bool {
+    matches!(builtin, "conjg" | "modulo" | "iand" | "ior" | "ieor")
+        || C_FUNCTIONS.iter().any(|&(name, _)| name == builtin)
+}
+
 // C++'s precedences, loosest first.
 const SELECT: u8 = 0;
 const OR: u8 = 1;
@@ -170,6 +176,9 @@ impl Printer<'_> {
                         Expr::arithmetic(BinaryOp::Subtract, subscript.clone(), Expr::int(bounds[0].0, subscript.ty));
                     format!("{}[{}]", self.operand(member, PRIMARY), self.expr(&offset))
                 }
+                (ExprKind::Described(member), _) if self.shared.module.is_allocatable(member) => {
+                    format!("{}({})", self.operand(member, PRIMARY), self.list(subscripts))
+                }
                 _ => format!("{}({})", self.operand(array, PRIMARY), self.list(subscripts)),
             },
             ExprKind::Member(object, position) => {
@@ -235,6 +244,7 @@ impl Printer<'_> {
                     Bound::Extent => "size",
                     Bound::Stride => "stride",
                 };
+                let array = if let ExprKind::Described(member) = &array.kind { member } else { array };
                 format!("{}.{query}({})", self.operand(array, PRIMARY), dim + 1)
             }
             ExprKind::Paren(inner) => format!("({})", self.expr(inner)),

@@ -7,13 +7,32 @@ use super::expr::SUM;
 use super::scopes::{Place, accumulator};
 use crate::ir::{BinaryOp, Expr, ExprKind, INDEX, Reduction, Stmt, StmtKind, Storage, Unroll, VarId};
 
+/// Memory is kept busy if every thread waits for this much at once. Unrolling further would only cost registers.
+const BUSY_BYTES: usize = 16;
+
 impl Printer<'_> {
+    /// The size of the different elements of device memory that a loop's body names.
+    fn bytes_each_trip(&self, stmt: &Stmt) -> usize {
+        let is_far =
+            |id: VarId| matches!(self.procedure.variables[id].storage, Storage::Reference | Storage::Global(_));
+        let (mut elements, mut bytes) = (Vec::new(), 0);
+        stmt.each_expr(&mut |expr| {
+            let is_element = matches!(expr.kind, ExprKind::Element(..)) && expr.root().is_some_and(is_far);
+            if is_element && bytes < BUSY_BYTES && !elements.contains(&expr) {
+                elements.push(expr);
+                bytes += self.shared.module.layout(expr.ty).0;
+            }
+        });
+        bytes
+    }
+
     pub(super) fn pragma(&self, stmt: &Stmt) -> Option<String> {
         let unroll = match &stmt.kind {
             StmtKind::Do { hints: Some(hints), .. } => hints.unroll?,
             StmtKind::Parallel { unroll: count @ 2.., .. } => Unroll::By(*count),
             // Unrolling a loop that mostly makes one trip would only add a division.
             StmtKind::Parallel { .. } if !self.procedure.synchronizes => Unroll::By(1),
+            StmtKind::Parallel { .. } if self.bytes_each_trip(stmt) >= BUSY_BYTES => Unroll::By(1),
             _ => return None,
         };
         Some(match unroll {

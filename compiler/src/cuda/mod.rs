@@ -28,7 +28,7 @@ use crate::ir::{ExprKind, GlobalStorage, Linkage, Module, Procedure, Shape, Stor
 use crate::manifest::Checking;
 use crate::source::{Cooked, Span};
 
-pub use self::expr::is_mathematical;
+pub use self::expr::{is_mathematical, takes_values};
 pub use self::tidy::tidy;
 
 pub const HEADER_NAME: &str = "cufo.cuh";

@@ -12,7 +12,11 @@ pub(super) fn handle_type(variable: &Variable, element: &str) -> String {
     match variable.shape.has_strides() {
         true => format!(
             "cufo::{}<{element}, {}, Index>",
-            if variable.automatic { "Automatic" } else { "Array" },
+            match variable.shape {
+                _ if variable.automatic => "Automatic",
+                Shape::Deferred(_) if variable.read_whole => "Whole",
+                _ => "Array",
+            },
             variable.shape.rank()
         ),
         false => format!("{element}*"),
@@ -175,14 +179,22 @@ impl Printer<'_> {
     }
 
     fn entry_point(&mut self, index: usize, symbol: &str, form: &str, offsets: &str) {
+        let (module, is_tuned) = (self.shared.module, form == "tuned");
         let args = self.parameters().map(|id| {
             let (variable, name) = (&self.procedure.variables[id], &self.variables[id]);
+            // On data that is only read this would cost the read-only cache, so `Whole` does the same there.
+            let data = match module.alignment(variable).filter(|_| is_tuned && variable.written && !variable.volatile) {
+                Some(alignment) => format!("cufo::aligned<{alignment}>({name})"),
+                None => name.clone(),
+            };
+            let model = module.strides_of(self.procedure, id).and_then(|position| self.parameters().nth(position));
+            let layouts = [id].into_iter().chain(model.filter(|_| is_tuned)).map(|id| self.layout_name(id)).join(", ");
             match &variable.shape {
                 Shape::Scalar if self.plain_parameter(variable, name).is_none() && !variable.is_indirect() => {
                     format!("*{name}")
                 }
-                shape if shape.has_strides() => format!("cufo::{form}({name}, {})", self.layout_name(id)),
-                _ => name.clone(),
+                shape if shape.has_strides() => format!("cufo::{form}({data}, {layouts})"),
+                _ => data,
             }
         });
         let args = args.collect_vec();

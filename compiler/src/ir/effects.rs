@@ -175,6 +175,6 @@ impl Procedure {
     /// Whether the tuned form may promise that only this parameter reaches its data.
     pub fn may_restrict(&self, variable: &Variable) -> bool {
         let exchanged = variable.written && self.communicates;
-        !(variable.volatile || variable.pointer || exchanged || self.follows_addresses)
+        !(variable.volatile || variable.pointer) && (variable.steady || !(exchanged || self.follows_addresses))
     }
 }

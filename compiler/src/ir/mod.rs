@@ -8,6 +8,8 @@ mod build;
 mod directed;
 mod effects;
 mod flow;
+mod reads;
+mod steady;
 mod updates;
 mod walk;
 
@@ -18,6 +20,7 @@ pub use self::directed::*;
 pub use self::effects::stored_arguments;
 pub use self::flow::Flow;
 pub use self::updates::{reduction_of, update_of};
+use crate::sema::SymbolId;
 pub use crate::sema::{Type, Value};
 pub use crate::source::Comment;
 use crate::source::Span;
@@ -158,6 +161,12 @@ pub struct Variable {
     pub optional: bool,
     /// The procedure, or one that it calls, may store into it.
     pub written: bool,
+    /// The kernel follows descriptors, and stores into it neither by its name nor through those.
+    pub steady: bool,
+    /// The kernel only takes the values of its elements, which the tuned form can then load in one piece.
+    pub read_whole: bool,
+    /// Stands for the host's arrays that probably have its shape.
+    pub alike: Option<SymbolId>,
     /// Its elements must lie next to each other, although it comes with strides.
     pub contiguous: bool,
     /// A pointer may point to it.
@@ -463,6 +472,9 @@ impl Variable {
             initial: None,
             optional: false,
             written: false,
+            steady: false,
+            read_whole: false,
+            alike: None,
             contiguous: false,
             target: false,
             overlaid: false,
@@ -532,6 +544,16 @@ impl Module {
         let members = self.record(ty).into_iter().flat_map(|record| &record.members);
         let held = members.filter(|member| member.described.is_none());
         held.map(|member| self.finest_part(member.ty)).min().unwrap_or_else(|| self.layout(ty).1)
+    }
+
+    /// The position of the earlier parameter whose strides a kernel's tuned form uses for this one too.
+    pub fn strides_of(&self, kernel: &Procedure, parameter: VarId) -> Option<usize> {
+        let alike = |id: VarId| {
+            let it = &kernel.variables[id];
+            Some((it.alike?, it.shape.rank())).filter(|_| matches!(it.shape, Shape::Deferred(2..)))
+        };
+        let own = alike(parameter)?;
+        self.all_parameters(kernel).take_while(|&id| id != parameter).position(|id| alike(id) == Some(own))
     }
 
     /// The parameters of a procedure, with the hidden ones last.

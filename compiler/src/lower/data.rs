@@ -146,6 +146,7 @@ impl Lowerer<'_, '_> {
             span,
             dynamic: symbol.is_dynamic(),
             target: symbol.has(Flags::TARGET),
+            alike: self.alike(Some(id), &shape),
             source: Some(ir::Source {
                 text: symbol.name.to_string(),
                 symbol: Some(id),
@@ -154,6 +155,12 @@ impl Lowerer<'_, '_> {
             .filter(|_| self.acc.is_some() || symbol.has(Flags::DECLARED)),
             ..Variable::new(self.program.spelling(id), ty, storage, shape)
         }))
+    }
+
+    /// What stands for the shape of a whole array of the host's, where its strides matter.
+    pub(super) fn alike(&self, array: Option<SymbolId>, shape: &Shape) -> Option<SymbolId> {
+        let is_whole = |&id: &SymbolId| self.program[id].is_variable() && !self.program[id].has(Flags::COMPONENT);
+        array.filter(|id| matches!(shape, Shape::Deferred(2..)) && is_whole(id)).map(|id| self.program.first_alike(id))
     }
 
     /// Makes a designator in host code a parameter of the loop nest.
@@ -200,6 +207,7 @@ impl Lowerer<'_, '_> {
             volatile,
             pointer,
             open: capture.is_open,
+            alike: self.alike(expr.whole(), &shape),
             span: expr.span,
             ..Variable::new(text, ty, storage, shape)
         });

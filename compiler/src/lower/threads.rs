@@ -29,9 +29,16 @@ impl Lowerer<'_, '_> {
             ("__stwb", [memory, value]) => self.assign(memory, value, None).map(|()| nothing()),
             ("sincos" | "sincospi", [angle, sine, cosine]) => {
                 let angle = self.scalar(angle).map(|angle| self.temporary("angle", angle))?;
-                let [sin, cos] = if name == "sincos" { ["sin", "cos"] } else { ["sinpi", "cospi"] };
-                self.store(sine, ir::Expr::builtin(sin, vec![angle.clone()], angle.ty))?;
-                self.store(cosine, ir::Expr::builtin(cos, vec![angle.clone()], angle.ty))
+                let of = |function, ty| ir::Expr::builtin(function, vec![angle.clone()], ty);
+                let [cos, sin] = match (name, angle.ty) {
+                    ("sincos", Type::Real(kind)) => {
+                        let both = Box::new(self.temporary("turn", of("turn", Type::Complex(kind))));
+                        [0, 1].map(|part| ir::Expr::new(Ir::Member(both.clone(), part), angle.ty))
+                    }
+                    _ => [of("cospi", angle.ty), of("sinpi", angle.ty)],
+                };
+                self.store(sine, sin)?;
+                self.store(cosine, cos)
             }
             ("pipelinememcpyasync", [to, from]) => {
                 self.check_writable(to)?;

@@ -7,6 +7,7 @@
 //! on it: what is not understood there becomes [`Type::Unknown`], and only certain faults are reported.
 
 mod acc;
+mod alike;
 mod arguments;
 mod call;
 mod declare;
@@ -22,6 +23,7 @@ mod scope;
 mod typed;
 mod types;
 
+use std::cell::OnceCell;
 use std::ops::{Index, IndexMut};
 use std::rc::Rc;
 
@@ -85,6 +87,8 @@ pub struct Program<'a> {
     externals: FxHashMap<Name, ProcedureId>,
     /// The scope of each unit, by the offset at which the unit starts.
     unit_scopes: FxHashMap<u32, ScopeId>,
+    /// For an allocatable, the first that is always allocated with the same bounds.
+    alike: OnceCell<FxHashMap<SymbolId, SymbolId>>,
     /// Set while trying whether something is constant: unknown names are then not declared.
     speculating: bool,
     next_enumerator: Option<i64>,
@@ -310,6 +314,7 @@ impl<'a> Program<'a> {
             modules: FxHashMap::default(),
             externals: FxHashMap::default(),
             unit_scopes: FxHashMap::default(),
+            alike: OnceCell::new(),
             speculating: false,
             next_enumerator: None,
         }

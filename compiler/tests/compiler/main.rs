@@ -7,6 +7,7 @@ mod flags;
 mod generated;
 mod robustness;
 mod source;
+mod tuning;
 mod unrolling;
 
 use cufo_compiler::{Options, Outcome, STACK_BYTES, SourceFile, Translation, translate};

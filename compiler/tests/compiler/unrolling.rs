@@ -46,6 +46,18 @@ fn a_directive_reaches_the_next_loop_or_the_whole_routine() {
 }
 
 #[test]
+fn a_short_loop_over_a_table_is_unrolled_unless_the_user_has_a_say() {
+    let over = |last: &str, subscript: &str| {
+        format!("integer, parameter :: table(40) = 7\ndo i = 1, {last}\n a(i) = table({subscript})\n end do")
+    };
+    assert_eq!(unrolled(&over("four", "i"), "").0, ["unroll"]);
+    assert_eq!(unrolled(&over("four", "i"), "-gpu=nounroll").0, ["unroll 1"]);
+    for (last, subscript) in [("40", "i"), ("n", "i"), ("four", "n")] {
+        assert!(unrolled(&over(last, subscript), "").0.is_empty(), "{last} {subscript}");
+    }
+}
+
+#[test]
 fn a_directive_that_cannot_be_followed_gets_a_warning() {
     for (body, said) in [
         (format!("!dir$ unroll(n)\n{UNCOUNTED}"), "must be a constant"),

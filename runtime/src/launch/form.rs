@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use cufo_compiler::manifest::{Parameter, Passing};
+use cufo_compiler::manifest::{Parameter, Passing, tuned_alignment};
 
+use super::Passed;
 use crate::data::{ByRank, Data, overlap};
 use crate::memory::Place;
 
@@ -15,7 +16,7 @@ pub struct Footprint {
     pub anchor: usize,
     pub span: Range<usize>,
     pub written: bool,
-    /// Its first stride is not one, or an offset or a bound needs more than 32 bits.
+    /// Its first stride is not one, its elements are not aligned, or an offset or a bound needs more than 32 bits.
     pub irregular: bool,
 }
 
@@ -68,6 +69,9 @@ impl Footprint {
         let parts = (parameter.element_bytes / parameter.part_bytes) as u64;
         let small = |elements: i64| elements.unsigned_abs().saturating_mul(parts) < i32::MAX as u64;
         let mut regular = small((span.len() / parameter.element_bytes) as i64);
+        if let Passing::Sequence | Passing::Array { .. } = parameter.passing {
+            regular &= place.address.is_multiple_of(tuned_alignment(parameter.element_bytes));
+        }
         if let Passing::Array { rank, .. } = parameter.passing {
             let axes = Layout::new(rank, data, lower).0;
             let reach = axes.iter().map(|&[lower, extent, stride]| {
@@ -78,6 +82,19 @@ impl Footprint {
         let span = span.start.max(place.start)..span.end.min(place.end);
         Self { address: place.address, anchor: place.start, span, written: parameter.written, irregular: !regular }
     }
+}
+
+/// Whether the arrays that share strides in the tuned form have the same.
+pub(super) fn are_alike(parameters: &[Parameter], passed: &[Passed]) -> bool {
+    parameters.iter().zip(passed).all(|(parameter, Passed { data, .. })| {
+        match (parameter.strides_of, parameter.passing) {
+            (Some(model), Passing::Array { rank, .. }) if data.address != 0 => {
+                let [own, theirs] = [data, &passed[model].data].map(|data| Layout::new(rank, data, &[]).0);
+                own.iter().zip(&theirs).all(|(own, theirs)| own[2] == theirs[2])
+            }
+            _ => true,
+        }
+    })
 }
 
 pub fn is_tuned(footprints: &[Footprint]) -> bool {

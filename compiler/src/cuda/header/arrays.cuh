@@ -20,6 +20,18 @@ template <class Index, class T, int Rank> CUFO_INLINE Array<T, Rank, Index> shap
   return array;
 }
 
+// The same for shared memory. It finds a column and then an element, as C does in an array of arrays.
+template <class T, int Rank> struct Tile : Array<T, Rank, int> {
+  template <class... Subscripts> CUFO_INLINE T& operator()(Subscripts... subscripts) const {
+    const int at[Rank] = {int(subscripts)...};
+    T* element = this->data;
+#pragma unroll
+    for (int d = Rank - 1; d >= 0; d--) element += (at[d] - this->base[d]) * this->strides[d];
+    return *element;
+  }
+};
+template <class T, int Rank> CUFO_INLINE Tile<T, Rank> tile(T* data, const Bounds (&bounds)[Rank]) { return {shape<int>(data, bounds)}; }
+
 template <class Index, class T, int Rank> CUFO_INLINE Array<T, Rank, Index> section(T* first, const Axis (&axes)[Rank]) {
   Array<T, Rank, Index> array{first};
 #pragma unroll
@@ -64,6 +76,35 @@ CUFO_INLINE Array<T, Rank, int> tuned(T* data, const Layout<Rank, HasBounds>& la
   array.strides[0] = 1;
   return array;
 }
+
+// The same for an array that has the strides of another, so that the two share their offsets.
+template <class T, int Rank>
+CUFO_INLINE Array<T, Rank, int> tuned(T* data, const Layout<Rank, with_bounds>& layout, const Layout<Rank, with_bounds>& model) {
+  auto array = tuned(data, layout);
+#pragma unroll
+  for (int d = 1; d < Rank; d++) array.strides[d] = int(model.strides[d]);
+  return array;
+}
+
+// Complex numbers and derived types may lie wherever their parts may. The tuned form counts on more, so that
+// one instruction can move a whole element.
+template <int Bytes, class T> CUFO_INLINE T* aligned(T* data) { return static_cast<T*>(__builtin_assume_aligned(data, Bytes)); }
+
+// The same for an array of which only the elements' values are used.
+template <class T, int Rank, class Index> struct Whole : Array<T, Rank, Index> {
+  CUFO_INLINE Whole(const Array<T, Rank, Index>& array) : Array<T, Rank, Index>(array) {}
+  template <class... Subscripts> CUFO_INLINE T operator()(Subscripts... subscripts) const {
+    T& element = Array<T, Rank, Index>::operator()(subscripts...);
+#ifndef CUFO_EMULATED
+    if constexpr (sizeof(Index) == sizeof(int)) {
+      struct alignas(sizeof(T) % 16 ? sizeof(T) & -sizeof(T) : 16) Aligned { typename Pointed<T*>::type value; };
+      const Aligned copy = reinterpret_cast<const Aligned&>(element);
+      return copy.value;
+    }
+#endif
+    return element;
+  }
+};
 
 // The start of the launch's shared memory, or the place just after another array in it.
 template <class T> CUFO_INLINE T* dynamic_shared() { return reinterpret_cast<T*>(cufo_dynamic_shared); }

@@ -13,6 +13,23 @@ template <class T, int Rank> struct Descriptor {
   T* data;
   int64 offset, element_bytes, type, span;
   struct { int64 stride, lower, upper; } dims[Rank];
+
+  // An element of an allocatable, whose first stride is always 1.
+  template <class... Subscripts> CUFO_INLINE T& operator()(Subscripts... subscripts) const {
+    const int64 at[Rank] = {int64(subscripts)...};
+    int64 place = offset + at[0];
+#pragma unroll
+    for (int d = 1; d < Rank; d++) place += at[d] * dims[d].stride;
+    T* const first = CUFO_REACH(data);
+#ifndef CUFO_EMULATED
+    __builtin_assume(__isGlobal(first));
+#endif
+    return first[place];
+  }
+  CUFO_INLINE int64 lbound(int dim) const { return dims[dim - 1].lower; }
+  CUFO_INLINE int64 ubound(int dim) const { return dims[dim - 1].upper; }
+  CUFO_INLINE int64 size(int dim) const { return ubound(dim) < lbound(dim) ? 0 : ubound(dim) - lbound(dim) + 1; }
+  CUFO_INLINE int64 stride(int dim) const { return dims[dim - 1].stride; }
 };
 
 template <class T, int Rank> CUFO_INLINE Array<T, Rank, int64> described(const Descriptor<T, Rank>& descriptor) {
@@ -24,6 +41,16 @@ template <class T, int Rank> CUFO_INLINE Array<T, Rank, int64> described(const D
   }
   return array;
 }
+
+// Reads from a component that the kernel cannot change, which is what `const __restrict__` says of an argument.
+template <class T> CUFO_INLINE T read_only(const T& element) {
+#ifdef CUFO_EMULATED
+  return element;
+#else
+  return __ldg(&element);
+#endif
+}
+template <class T> CUFO_INLINE complex<T> read_only(const complex<T>& z) { return {read_only(z.re), read_only(z.im)}; }
 
 // What a scalar component, or a Cray pointer, points to.
 template <class T> CUFO_INLINE T& target(T* address) { return *CUFO_REACH(address); }

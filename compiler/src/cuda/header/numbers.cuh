@@ -71,9 +71,22 @@ template <class To> struct Converter<complex<To>> {
 template <class To, class From> CUFO_INLINE To convert(From value) { return Converter<To>::from(value); }
 
 template <class T> CUFO_INLINE complex<T> conjg(complex<T> z) { return {z.re, -z.im}; }
+// An angle's cosine and sine, which share most of their work.
+template <class T> CUFO_INLINE complex<T> turn(T angle) {
+  complex<T> z;
+#ifdef CUFO_EMULATED
+  z = {::cos(angle), ::sin(angle)};
+#else
+  if constexpr (sizeof(T) == 4) ::sincosf(angle, &z.im, &z.re);
+  else ::sincos(angle, &z.im, &z.re);
+#endif
+  return z;
+}
 template <class T> CUFO_INLINE complex<T> exp(complex<T> z) {
+  const complex<T> unit = turn(z.im);
+  if (z.re == 0) return unit;
   const T size = ::exp(z.re);
-  return {size * ::cos(z.im), size * ::sin(z.im)};
+  return {size * unit.re, size * unit.im};
 }
 template <class T> CUFO_INLINE complex<T> log(complex<T> z) { return {::log(abs(z)), ::atan2(z.im, z.re)}; }
 template <class T> CUFO_INLINE complex<T> sqrt(complex<T> z) {

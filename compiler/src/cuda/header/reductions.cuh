@@ -64,20 +64,17 @@ template <class T> struct Reduction {
   T initial;
 };
 
-template <class T> CUFO_INLINE T lane_above(unsigned mask, T value, int delta) { return T(__shfl_down_sync(mask, value, delta)); }
-template <class T> CUFO_INLINE complex<T> lane_above(unsigned mask, complex<T> z, int delta) {
-  return {lane_above(mask, z.re, delta), lane_above(mask, z.im, delta)};
-}
+template <class T> CUFO_INLINE T lane_above(T value, int delta) { return T(__shfl_down_sync(~0u, value, delta)); }
+template <class T> CUFO_INLINE complex<T> lane_above(complex<T> z, int delta) { return {lane_above(z.re, delta), lane_above(z.im, delta)}; }
 // Reads what another block wrote, past this one's cache.
 template <class T> CUFO_INLINE T fresh(const T& value) { return const_cast<const volatile T&>(value); }
 template <class T> CUFO_INLINE complex<T> fresh(const complex<T>& z) { return {fresh(z.re), fresh(z.im)}; }
 
-// The first of `lanes` lanes gets the fold of all their values.
+// The first of `lanes` lanes gets the fold of all their values. All lanes that the warp has must come here.
 template <class Operation, class T> CUFO_INLINE T reduce_warp(T value, int lane, int lanes) {
-  const unsigned mask = unsigned(shiftr(-1, 32 - lanes));
 #pragma unroll
   for (int delta = 16; delta > 0; delta /= 2) {
-    const T other = lane_above(mask, value, delta);
+    const T other = lane_above(value, delta);
     if (lane + delta < lanes) value = Operation::apply(value, other);
   }
   return value;
@@ -86,11 +83,11 @@ template <class Operation, class T> CUFO_INLINE T reduce_warp(T value, int lane,
 // The first of a block's threads gets the fold of all their values.
 template <class Operation, class T> CUFO_INLINE T reduce_block(T value, int thread, int threads) {
   __shared__ T warps[32];
-  const int lane = thread % 32, count = (threads + 31) / 32;
+  const int lane = thread & 31, count = (threads + 31) >> 5;
   value = reduce_warp<Operation>(value, lane, min(32, threads - (thread - lane)));
-  if (lane == 0) warps[thread / 32] = value;
+  if (lane == 0) warps[thread >> 5] = value;
   __syncthreads();
-  if (thread < count) value = reduce_warp<Operation>(warps[thread], lane, count);
+  if (thread < 32) value = reduce_warp<Operation>(thread < count ? warps[thread] : value, lane, count);
   return value;
 }
 

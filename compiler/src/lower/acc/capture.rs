@@ -25,7 +25,8 @@ impl<'l, 'a> Lowerer<'l, 'a> {
             .filter(|symbol| symbol.rank() == Some(rank))
             .and_then(Symbol::constant_bounds);
         let shape = if rank == 0 { Shape::Scalar } else { bounds.map_or(Shape::Deferred(rank), constant_shape) };
-        Ok(Variable { span: expr.span, ..Variable::new(self.text(expr.span), ty, storage, shape) })
+        let alike = self.alike(expr.whole(), &shape);
+        Ok(Variable { span: expr.span, alike, ..Variable::new(self.text(expr.span), ty, storage, shape) })
     }
 
     /// Makes a designator, or an inquiry that the host can answer, a parameter of the construct's kernels.
