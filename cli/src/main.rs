@@ -18,14 +18,15 @@ mod up;
 use std::{env, path::Path, process::ExitCode};
 
 use anyhow::Result;
-use args::{Cli, Command};
+use args::{Cli, Command, LocalArgs};
 use clap::{Parser, error::ErrorKind};
 use commands::{admin, certificate, compare, flag_help, host, job, login, manage, operate, setup};
 use cufo_proto::{ABORTED_STATUS, v1::Action};
 use cufo_worker::{
+    ahead,
     sandbox::runner,
     site::Site,
-    toolchain::{health, link_tool, nvrtc_tool},
+    toolchain::{health, link_tool, nvrtc_helper, nvrtc_tool},
 };
 use output::Destination;
 use remote::Remote;
@@ -40,6 +41,8 @@ fn main() -> ExitCode {
         [_, subcommand, orders] if subcommand == runner::SUBCOMMAND => runner::main(Path::new(orders)),
         [_, subcommand, orders] if subcommand == nvrtc_tool::SUBCOMMAND => nvrtc_tool::main(Path::new(orders)),
         [_, subcommand, orders] if subcommand == link_tool::SUBCOMMAND => link_tool::main(Path::new(orders)),
+        [_, subcommand, library] if subcommand == nvrtc_helper::SUBCOMMAND => nvrtc_helper::main(Path::new(library)),
+        [_, subcommand, orders] if subcommand == ahead::SUBCOMMAND => ahead::main(Path::new(orders)),
         [_, subcommand] if subcommand == health::SUBCOMMAND => health::main(),
         _ => {}
     }
@@ -79,7 +82,7 @@ async fn dispatch(Cli { server, site, command }: Cli, flags: Vec<String>) -> Res
             let output = output.map_or(Ok(Destination::current()), Destination::at)?;
             job::execute(server.access()?.as_ref(), site_file, request, results, output, &local).await
         }
-        Command::Build { build, results } => {
+        Command::Build { build, results, cache } => {
             let request = request::make(Action::Build, build, None, flags).await?;
             job::execute(
                 server.access()?.as_ref(),
@@ -87,7 +90,7 @@ async fn dispatch(Cli { server, site, command }: Cli, flags: Vec<String>) -> Res
                 request,
                 results,
                 Destination::current(),
-                &Default::default(),
+                &LocalArgs { no_sandbox: false, cache },
             )
             .await
         }

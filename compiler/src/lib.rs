@@ -71,6 +71,8 @@ pub struct Translation {
     pub modules: Vec<GeneratedFile>,
     /// One Fortran file for each source, in an order in which they can be compiled.
     pub host: Vec<GeneratedFile>,
+    /// For each of them, the indices of the earlier ones whose modules it names.
+    pub host_uses: Vec<Vec<usize>>,
     /// All device code.
     pub cuda: GeneratedFile,
     /// The header that `cuda` includes.

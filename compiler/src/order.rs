@@ -1,9 +1,10 @@
 //! Which modules each file uses, and so the order in which gfortran must see them.
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use crate::problem::{Problem, Problems};
-use crate::syntax::ast::{Ident, Spec, Stmt, StmtKind, Unit, UnitKind};
+use crate::syntax::ast::{Ident, Name, Spec, Stmt, StmtKind, Unit, UnitKind};
 
 /// Calls `found` with each module that these statements use.
 fn uses<'u>(body: &'u [Stmt], found: &mut impl FnMut(&'u Ident)) {
@@ -25,12 +26,28 @@ pub fn unit_uses<'u>(units: &'u [Unit], found: &mut impl FnMut(&'u Ident)) {
     }
 }
 
+fn modules(units: &[Unit]) -> impl Iterator<Item = &Name> {
+    let modules = units.iter().filter(|unit| matches!(unit.header.kind, UnitKind::Module | UnitKind::Submodule));
+    modules.map(|unit| &unit.header.name.name)
+}
+
+/// For files that are in order: the earlier ones whose modules each uses. Submodules of different modules may share a name.
+pub fn earlier_uses<'u>(files: impl Iterator<Item = &'u [Unit]>) -> Vec<Vec<usize>> {
+    let mut homes = FxHashMap::<_, Vec<_>>::default();
+    let uses = files.enumerate().map(|(file, units)| {
+        let mut used = Vec::new();
+        unit_uses(units, &mut |module| used.extend(homes.get(&module.name).into_iter().flatten()));
+        modules(units).for_each(|name| homes.entry(name).or_default().push(file));
+        used.into_iter().unique().collect()
+    });
+    uses.collect()
+}
+
 /// The files' indices, each after those whose modules it uses, and otherwise as given.
 pub fn compilation_order(files: &[Vec<Unit>], problems: &mut Problems) -> Vec<usize> {
     let mut homes = FxHashMap::default();
     for (file, units) in files.iter().enumerate() {
-        let modules = units.iter().filter(|unit| matches!(unit.header.kind, UnitKind::Module | UnitKind::Submodule));
-        homes.extend(modules.map(|unit| (&unit.header.name.name, file)));
+        homes.extend(modules(units).map(|name| (name, file)));
     }
     let needs = |file: usize| {
         let mut needs = Vec::new();

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use crate::host::{Host, Rewriter, accessor_name};
 use crate::lower::Device;
 use crate::manifest::{self, Checking, Manifest, Passing};
-use crate::order::{compilation_order, unit_uses};
+use crate::order::{compilation_order, earlier_uses, unit_uses};
 use crate::problem::{Problem, Problems};
 use crate::sema::{Foreign, Program};
 use crate::source::{Cooked, Line, Reader};
@@ -139,6 +139,7 @@ fn print(Analysed { cooked, mut module, host, builtin, files, sources, checking,
     Translation {
         modules,
         host: files.iter().map(|&(file, lines, _)| print(format!("{}.host.f90", stems[file]), lines)).collect(),
+        host_uses: earlier_uses(files.iter().map(|&(.., units)| units)),
         manifest: Manifest {
             sites: host.sites,
             mentions: host.mentions,
@@ -241,12 +242,22 @@ fn analyse<'a>(
     let (mut device, mut host) = (Device::lower(&mut program), Host::new(&program));
     let own = lines.iter().filter(|_| !program.defines_type("c_devptr"));
     host.merge_pointer_types(program.cooked, builtin.iter().map(|module| &module.lines).chain(own).flatten());
-    for unit in builtin.iter().flat_map(|module| &module.units).chain(files.iter().copied().flatten()) {
-        Rewriter::rewrite(&mut program, &mut device, &mut host, unit);
+    for units in builtin.iter().map(|module| &*module.units).chain(files.iter().copied()) {
+        round_up(&mut host.sites);
+        round_up(&mut host.mentions);
+        units.iter().for_each(|unit| Rewriter::rewrite(&mut program, &mut device, &mut host, unit));
     }
     unroll::settle(&mut device.module, program.options, &mut program.problems);
     let sound = !program.problems.has_errors();
     (program.problems, sound.then_some((device.module, host)))
+}
+
+/// Makes the next file's numbers begin at a round one. A statement more in one file then seldom changes the text of
+/// those after it, which would have to be compiled again. Nothing refers to the fillers.
+fn round_up<T: Clone>(numbered: &mut Vec<T>) {
+    if let Some(filler) = numbered.last().cloned() {
+        numbered.resize(numbered.len().next_multiple_of(32), filler);
+    }
 }
 
 /// A distinct, harmless base for the names of the files made from each source.

@@ -26,6 +26,9 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 /// The most that one message carries of a file or of a program's output.
 pub const CHUNK_BYTES: usize = 1 << 20;
 
+/// How many files one call may ask after.
+pub const MAX_DIGESTS: usize = 1000;
+
 /// What cufo's own processes accept from each other. The result of a program with thousands of kernels can
 /// pass gRPC's default.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;

@@ -29,7 +29,7 @@ use std::path::PathBuf;
 use cufo_compiler::Manifest;
 use serde::{Deserialize, Serialize};
 
-pub use device::gpu::{probe_gpus, try_gpus};
+pub use device::gpu::{early::open_gpu, probe_gpus, try_gpus};
 pub use runner::run;
 
 /// A built program and the device to run it on.

@@ -24,6 +24,12 @@ pub struct Queue {
     max_running: Option<i32>,
 }
 
+impl Queue {
+    pub fn suits(&self, worker: &Claimant<'_>) -> bool {
+        jobs::parse_needs(&self.needs).is_some_and(|needs| needs.allow(worker.id) && needs.are_met_by(worker.offers))
+    }
+}
+
 /// The queues as the last waiting worker left them, and when they were read.
 #[derive(Default)]
 pub struct Turn(Mutex<Option<(Instant, Vec<Queue>)>>);
@@ -93,8 +99,7 @@ impl Service {
     }
 
     fn is_open(&self, queue: &Queue, worker: &Claimant<'_>) -> bool {
-        self.quota(queue).is_none_or(|quota| queue.running < quota.into())
-            && jobs::parse_needs(&queue.needs).is_some_and(|it| it.allow(worker.id) && it.are_met_by(worker.offers))
+        self.quota(queue).is_none_or(|quota| queue.running < quota.into()) && queue.suits(worker)
     }
 
     async fn claim_among(
@@ -104,9 +109,8 @@ impl Service {
         worker: &Claimant<'_>,
         began: Instant,
     ) -> Result<Option<Claimed>> {
-        for queue in queues {
+        for queue in queues.iter().filter(|queue| self.is_open(queue, worker)) {
             let claimed = match self.quota(queue) {
-                _ if !self.is_open(queue, worker) => None,
                 None => self.lease_head(connection, queue, worker).await?,
                 Some(quota) => self.lease_within(connection, quota, queue, worker).await?,
             };

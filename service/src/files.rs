@@ -1,12 +1,12 @@
 //! Files by digest, in chunks, so that none has to fit in memory or in a message.
 
-use std::pin::pin;
+use std::{collections::HashMap, pin::pin};
 
 use cufo_proto::{
-    Bytes, chunks,
-    v1::{Chunk, StoredFile},
+    Bytes, CHUNK_BYTES, MAX_DIGESTS, chunks,
+    v1::{Chunk, File, FoundFiles, JobSpec, StoredFile, file::Body},
 };
-use futures_util::{Stream, TryStreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use sha2::{Digest, Sha256};
 use sqlx::{PgConnection, PgPool};
 
@@ -16,10 +16,19 @@ use crate::{
     jobs::JobRow,
 };
 
+/// Of the sources that come to a worker within a spec.
+const MAX_FILLED_BYTES: i64 = 8 << 20;
+
 impl Service {
     /// Stores each piece as it comes, outside any transaction: a slow sender must not hold one open.
     /// Equal contents are kept once for each tenant, so that none can learn what another has.
     pub async fn store_file(&self, tenant: &str, pieces: impl Stream<Item = Result<Bytes>>) -> Result<StoredFile> {
+        let (mut pieces, mut start) = (pin!(pieces), Vec::new());
+        while start.len() <= CHUNK_BYTES.min(self.config.limits.max_file_bytes as usize) {
+            let Some(piece) = pieces.try_next().await? else { return self.store_small(tenant, &start).await };
+            start.extend(&piece);
+        }
+        let pieces = stream::iter([Ok(start.into())]).chain(pieces);
         let insert = sqlx::query_scalar("INSERT INTO files (tenant) VALUES ($1) RETURNING id").bind(tenant);
         let id: i64 = insert.fetch_one(&self.pool).await?;
         let mut unfinished = Unfinished(Some((self.pool.clone(), id)));
@@ -27,6 +36,45 @@ impl Service {
         let was_spare = remove_if_spare(&self.pool, id).await?;
         unfinished.0 = None;
         stored.inspect(|_| self.metrics.looked_up("files", was_spare, 1))
+    }
+
+    /// With one commit, where a file of several chunks takes four or more.
+    async fn store_small(&self, tenant: &str, contents: &[u8]) -> Result<StoredFile> {
+        let file = StoredFile { digest: hex::encode(Sha256::digest(contents)), size_bytes: contents.len() as u64 };
+        // A row that was inserted, and not updated, has no `xmax`.
+        let store = sqlx::query_scalar(
+            "WITH file AS (
+                 INSERT INTO files (tenant, digest, size_bytes) VALUES ($1, $2, octet_length($3::bytea))
+                 ON CONFLICT (tenant, digest) DO UPDATE SET loose_since = now() RETURNING id, xmax = 0 AS is_new),
+             chunk AS (INSERT INTO file_chunks (file_id, position, data) SELECT id, 0, $3 FROM file WHERE is_new AND $3 <> '')
+             SELECT is_new FROM file",
+        );
+        let is_new: bool = store.bind(tenant).bind(&file.digest).bind(contents).fetch_one(&self.pool).await?;
+        self.metrics.looked_up("files", !is_new, 1);
+        Ok(file)
+    }
+
+    /// A file that is found counts as sent again, so that it is not removed before its job comes.
+    pub async fn find_files(&self, tenant: &str, digests: &[String]) -> Result<FoundFiles> {
+        if digests.len() > MAX_DIGESTS {
+            return Err(Error::Invalid(format!("a call can ask after at most {MAX_DIGESTS} files")));
+        }
+        // Most are recent or have a job, and then nothing is written.
+        let find = sqlx::query_scalar(
+            "WITH found AS (
+                 SELECT id, digest, coalesce(loose_since < now() - interval '1 hour', false) AS is_old FROM files
+                 WHERE tenant = $1 AND digest = ANY ($2)),
+             renewed AS (
+                 UPDATE files SET loose_since = now()
+                 WHERE id = ANY (ARRAY (
+                     SELECT id FROM files WHERE id = ANY (ARRAY (SELECT id FROM found WHERE is_old))
+                     FOR NO KEY UPDATE SKIP LOCKED))
+                 RETURNING digest)
+             SELECT digest FROM found WHERE NOT is_old UNION ALL SELECT digest FROM renewed",
+        );
+        let digests: Vec<String> = find.bind(tenant).bind(digests).fetch_all(&self.pool).await?;
+        self.metrics.looked_up("files", true, digests.len() as u64);
+        Ok(FoundFiles { digests })
     }
 }
 
@@ -96,6 +144,33 @@ pub async fn attach(connection: &mut PgConnection, job: &JobRow, digests: &[&str
          SELECT digest FROM wanted WHERE id IS NULL LIMIT 1",
     );
     Ok(attach.bind(&job.id).bind(digests).bind(&job.tenant).fetch_optional(connection).await?)
+}
+
+/// Puts the contents of a spec's small sources in place of their digests, which saves the worker a call for each.
+pub async fn fill_sources(pool: &PgPool, tenant: &str, spec: &mut JobSpec) -> Result<()> {
+    let digest = |file: &File| if let Some(Body::Digest(digest)) = &file.body { Some(digest.clone()) } else { None };
+    let mut files: Vec<_> = spec.sources.iter_mut().chain(&mut spec.includes).chain(&mut spec.edited_cuda).collect();
+    let digests: Vec<_> = files.iter().filter_map(|file| digest(file)).collect();
+    if digests.is_empty() {
+        return Ok(());
+    }
+    // A file that is named twice counts twice.
+    let select = sqlx::query_as(
+        "SELECT digest, (SELECT coalesce(string_agg(data, '' ORDER BY position), '') FROM file_chunks WHERE file_id = id)
+         FROM (SELECT id, digest, sum(size_bytes * times) OVER (ORDER BY size_bytes, id) AS so_far
+               FROM (SELECT digest, count(*) AS times FROM unnest($2::text[]) AS digest GROUP BY digest) AS named
+               JOIN files USING (digest) WHERE tenant = $1) AS sized
+         WHERE so_far <= $3",
+    );
+    let found: Vec<(String, Vec<u8>)> =
+        select.bind(tenant).bind(digests).bind(MAX_FILLED_BYTES).fetch_all(pool).await?;
+    let found: HashMap<_, _> = found.into_iter().map(|(digest, contents)| (digest, Bytes::from(contents))).collect();
+    for file in &mut files {
+        if let Some(contents) = digest(file).and_then(|digest| found.get(&digest)) {
+            file.body = Some(Body::Contents(contents.clone()));
+        }
+    }
+    Ok(())
 }
 
 /// Streams one of a job's files, holding one chunk at a time and no connection between them.

@@ -12,6 +12,7 @@ mod gate;
 mod input;
 mod jobs;
 mod metrics;
+mod previews;
 mod queue;
 mod recent;
 mod tenants;
@@ -63,6 +64,7 @@ struct Service {
     allowances: allowance::Allowances,
     fleet: recent::Recent<fleet::Fleet>,
     turn: claims::Turn,
+    previewed: recent::Recent<Vec<claims::Queue>>,
     metrics: metrics::Metrics,
     stopping: CancellationToken,
 }
@@ -102,6 +104,7 @@ impl Prepared {
             allowances: Default::default(),
             fleet: Default::default(),
             turn: Default::default(),
+            previewed: Default::default(),
             metrics: metrics::Metrics::new(),
             stopping: stop.clone(),
         });

@@ -79,9 +79,12 @@ impl Metrics {
         for time in &result.stages {
             self.stages.record(time.seconds, &[named("stage", time.stage().as_str_name(), "STAGE_")]);
         }
-        if let Some(modules) = result.module_cache {
-            self.looked_up("modules", true, modules.hits.into());
-            self.looked_up("modules", false, modules.misses.into());
+        let JobResult { build_cache, device_cache, host_cache, module_cache, .. } = *result;
+        let caches =
+            [("builds", build_cache), ("device", device_cache), ("host", host_cache), ("modules", module_cache)];
+        for (cache, used) in caches.into_iter().filter_map(|(cache, used)| Some((cache, used?))) {
+            self.looked_up(cache, true, used.hits.into());
+            self.looked_up(cache, false, used.misses.into());
         }
         if result.device.as_ref().is_some_and(|device| !device.emulated) {
             let held: f64 = result.stages.iter().filter(|it| it.stage() == Stage::Run).map(|it| it.seconds).sum();

@@ -2,7 +2,9 @@
 
 use std::{
     io,
+    path::{Path, PathBuf},
     process::{ExitStatus, Stdio},
+    sync::Arc,
 };
 
 use nix::{
@@ -12,6 +14,7 @@ use nix::{
     },
     unistd::{Pid, getpid, getppid, setsid},
 };
+use parking_lot::Mutex;
 use tokio::{
     io::AsyncReadExt,
     process::{Child, Command},
@@ -20,28 +23,92 @@ use tokio::{
 /// The user and group `nobody`, for what must not run as root.
 pub const NOBODY: u32 = 65534;
 
+/// The processes and folders that count against one job's limits.
+#[derive(Default)]
+pub(crate) struct Footprint {
+    /// Each leads a group.
+    leaders: Mutex<Vec<Pid>>,
+    folders: Mutex<Vec<PathBuf>>,
+    is_in_background: bool,
+}
+
+tokio::task_local! {
+    static FOOTPRINT: Arc<Footprint>;
+}
+
+impl Footprint {
+    /// One whose processes give way to all others.
+    pub fn in_background() -> Self {
+        Self { is_in_background: true, ..Self::default() }
+    }
+
+    /// What `work` spawns or enrols belongs to this footprint.
+    pub async fn scope<T>(self: Arc<Self>, work: impl Future<Output = T>) -> T {
+        FOOTPRINT.scope(self, work).await
+    }
+
+    pub fn add_folder(&self, folder: &Path) {
+        self.folders.lock().push(folder.into());
+    }
+
+    pub fn leaders(&self) -> Vec<Pid> {
+        self.leaders.lock().clone()
+    }
+
+    pub fn folders(&self) -> Vec<PathBuf> {
+        self.folders.lock().clone()
+    }
+}
+
 /// A child in a session of its own, out of reach of the terminal and its Ctrl-C.
 /// Dropping it kills the child and the rest of its process group.
 pub struct Owned {
     child: Child,
     id: Pid,
+    footprint: Option<Arc<Footprint>>,
 }
 
 impl Owned {
     /// The child gets `if_orphaned` when this process dies. Linux ties that to the spawning thread,
     /// so call this from a task, never from `spawn_blocking`.
+    pub fn spawn(command: Command, if_orphaned: Signal) -> io::Result<Self> {
+        let gives_way = FOOTPRINT.try_with(|footprint| footprint.is_in_background).unwrap_or_default();
+        let mut own = Self::start(command, if_orphaned, gives_way)?;
+        own.enrol();
+        Ok(own)
+    }
+
+    /// The same for one that is not the current job's.
+    pub(crate) fn spawn_apart(command: Command, if_orphaned: Signal) -> io::Result<Self> {
+        Self::start(command, if_orphaned, false)
+    }
+
     #[allow(unsafe_code)]
-    pub fn spawn(mut command: Command, if_orphaned: Signal) -> io::Result<Self> {
+    fn start(mut command: Command, if_orphaned: Signal, gives_way: bool) -> io::Result<Self> {
         let parent = getpid();
         let detach = move || {
             setsid()?;
+            if gives_way {
+                // SAFETY: it takes no pointer. If it fails, the child only keeps its priority.
+                unsafe { nix::libc::nice(10) };
+            }
             set_pdeathsig(if_orphaned)?;
             if getppid() == parent { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
         };
-        // SAFETY: between fork and exec the closure makes three system calls and allocates nothing.
+        // SAFETY: between fork and exec the closure makes only system calls and allocates nothing.
         let child = unsafe { command.pre_exec(detach) }.spawn()?;
         let id = Pid::from_raw(child.id().expect("the child has not been waited for") as i32);
-        Ok(Self { child, id })
+        Ok(Self { child, id, footprint: None })
+    }
+
+    /// Makes it count against the limits of the current job, if there is one.
+    pub(crate) fn enrol(&mut self) {
+        self.footprint = FOOTPRINT.try_with(Arc::clone).ok();
+        self.footprint.iter().for_each(|footprint| footprint.leaders.lock().push(self.id));
+    }
+
+    pub(crate) fn discharge(&mut self) {
+        self.footprint.take().into_iter().for_each(|footprint| footprint.leaders.lock().retain(|&id| id != self.id));
     }
 
     pub fn id(&self) -> Pid {
@@ -52,6 +119,7 @@ impl Owned {
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
         let was_running = self.child.id().is_some();
         let status = self.child.wait().await?;
+        self.discharge();
         if was_running {
             killpg(self.id, Signal::SIGKILL).ok();
         }
@@ -78,6 +146,7 @@ impl Owned {
 impl Drop for Owned {
     fn drop(&mut self) {
         self.kill();
+        self.discharge();
     }
 }
 

@@ -1,13 +1,15 @@
 //! cufo's own options, the ones with two dashes. The doc comments here are the `--help` text.
 
+mod local;
 mod operating;
 
 use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use cufo_compiler::Wanted;
-use cufo_worker::{sandbox::Isolation, toolchain::Part};
+use cufo_worker::toolchain::Part;
 use itertools::Itertools;
+pub use local::{CacheArgs, LocalArgs};
 pub use operating::*;
 use regex::bytes::Regex;
 
@@ -61,7 +63,7 @@ pub enum Command {
         #[arg(long, value_name = "DIR")]
         output: Option<PathBuf>,
         #[command(flatten)]
-        local: SandboxArgs,
+        local: LocalArgs,
     },
     /// Build only; needs no GPU and no main program
     #[command(after_help = FLAGS_HELP)]
@@ -70,6 +72,8 @@ pub enum Command {
         build: BuildArgs,
         #[command(flatten)]
         results: ResultArgs,
+        #[command(flatten)]
+        cache: CacheArgs,
     },
     /// Look for errors with the front end alone; needs no server, compiler or GPU
     #[command(after_help = FLAGS_HELP)]
@@ -87,7 +91,7 @@ pub enum Command {
         #[command(flatten)]
         run: RunArgs,
         #[command(flatten)]
-        local: SandboxArgs,
+        local: LocalArgs,
     },
     /// Queue a run, print its id and return
     #[command(after_help = FLAGS_HELP)]
@@ -364,19 +368,6 @@ pub struct ResultArgs {
     /// What nvfortran's flags ask to be saved and shown.
     #[arg(skip)]
     pub by_flags: Wanted,
-}
-
-#[derive(Args, Default)]
-pub struct SandboxArgs {
-    /// Run programs on this machine with all your rights, where bubblewrap cannot work
-    #[arg(long)]
-    pub no_sandbox: bool,
-}
-
-impl SandboxArgs {
-    pub fn isolation(&self) -> Isolation {
-        if self.no_sandbox { Isolation::None } else { Isolation::Bubblewrap }
-    }
 }
 
 fn target(text: &str) -> Result<u32, &'static str> {

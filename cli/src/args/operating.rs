@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use bytesize::ByteSize;
 use clap::{Args, Subcommand, ValueEnum, value_parser};
 
-use super::{Device, SandboxArgs, seconds};
+use super::{Device, LocalArgs, seconds};
 
 #[derive(Args)]
 pub struct WorkerArgs {
@@ -13,7 +13,7 @@ pub struct WorkerArgs {
     #[arg(long)]
     pub device: Option<Device>,
     #[command(flatten)]
-    pub sandbox: SandboxArgs,
+    pub local: LocalArgs,
     /// The most host memory that a job may use, as in 64GiB. The default is three quarters of this machine's
     #[arg(long, env = "CUFO_MAX_MEMORY", value_name = "SIZE", value_parser = size)]
     pub max_memory: Option<u64>,
@@ -24,14 +24,27 @@ pub struct WorkerArgs {
     #[arg(long, env = "CUFO_MAX_PROCESSES", default_value_t = 256, value_name = "N")]
     #[arg(value_parser = value_parser!(u16).range(32..))]
     pub max_processes: u16,
+    /// How many queued jobs to build while another runs. The default is 0 without a GPU, and else 3, or less on few cores
+    #[arg(long, env = "CUFO_BUILD_AHEAD", value_name = "N", value_parser = value_parser!(u8).range(..=16))]
+    pub build_ahead: Option<u8>,
+    /// Start no runner before its job, so that an idle worker holds no CUDA context
+    #[arg(long, env = "CUFO_COLD")]
+    pub cold: bool,
 }
 
 impl WorkerArgs {
-    /// The same options but for the device, for another command.
+    /// The same options but for the device and the cache's folder, for another command.
     pub fn words(&self) -> Vec<String> {
-        let limits = [format!("--max-disk={}", self.max_disk), format!("--max-processes={}", self.max_processes)];
-        let memory = self.max_memory.map(|bytes| format!("--max-memory={bytes}"));
-        limits.into_iter().chain(memory).chain(self.sandbox.no_sandbox.then(|| "--no-sandbox".into())).collect()
+        let words = [
+            Some(format!("--max-disk={}", self.max_disk)),
+            Some(format!("--max-processes={}", self.max_processes)),
+            Some(format!("--max-cache={}", self.local.cache.max_cache)),
+            self.max_memory.map(|bytes| format!("--max-memory={bytes}")),
+            self.build_ahead.map(|count| format!("--build-ahead={count}")),
+            self.cold.then(|| "--cold".into()),
+            self.local.no_sandbox.then(|| "--no-sandbox".into()),
+        ];
+        words.into_iter().flatten().collect()
     }
 }
 
@@ -181,6 +194,6 @@ fn period(text: &str) -> Result<Duration, &'static str> {
     period.ok_or("it must be a time with its unit, such as 30d or 12h, of at most 100 years")
 }
 
-fn size(text: &str) -> Result<u64, &'static str> {
+pub fn size(text: &str) -> Result<u64, &'static str> {
     text.parse().map(|ByteSize(bytes)| bytes).map_err(|_| "it must be a number of bytes, or have a unit as in 8GiB")
 }

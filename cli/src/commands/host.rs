@@ -110,7 +110,8 @@ pub async fn doctor(server: Option<&Access>, site: Site) -> Result<u8> {
     ];
     checks.extend(toolchain.broken_toolkits.iter().map(|fault| ("NVRTC", false, Err(anyhow!("{fault}")))));
     checks.extend(extras(&toolchain).into_iter().map(|(name, found)| (name, false, found)));
-    let sandbox = async { Worker::new(toolchain)?.with_sandbox(Isolation::Bubblewrap).await };
+    let sandbox =
+        async { Worker::new(toolchain, cufo_worker::cache::Cache::none())?.with_sandbox(Isolation::Bubblewrap).await };
     checks.push(("sandbox", is_local, sandbox.await.map(|_| "bubblewrap works".into())));
     checks.push(("PostgreSQL", false, postgres::programs(None).map(|folder| path(&folder))));
     if let Some(access) = server {

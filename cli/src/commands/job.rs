@@ -24,7 +24,7 @@ use tokio::sync::mpsc;
 use tracing::Instrument;
 
 use crate::{
-    args::{ResultArgs, SandboxArgs},
+    args::{LocalArgs, ResultArgs},
     output::Destination,
     remote::{Remote, Restarted, Watch, site_modules},
     report,
@@ -40,7 +40,7 @@ pub async fn execute(
     mut request: Request,
     mut results: ResultArgs,
     output: Destination,
-    local: &SandboxArgs,
+    local: &LocalArgs,
 ) -> Result<u8> {
     results.by_flags = request.options.wanted;
     let wants_page = results.report.as_deref().is_some_and(report::is_page);
@@ -122,7 +122,7 @@ async fn here(
     Request { mut spec, standard_input, data, .. }: Request,
     results: &ResultArgs,
     output: Destination,
-    local: &SandboxArgs,
+    local: &LocalArgs,
 ) -> Result<u8> {
     let stopped = signals::token_for(signals::INTERRUPT_OR_TERMINATE)?;
     let sources = file_names(&spec);
@@ -140,6 +140,7 @@ async fn here(
         time_limit,
         max_output_bytes: None,
         return_limits: ReturnLimits::NONE,
+        artifacts: None,
     };
 
     let console = Console::open(None, Detail::Everything);
@@ -179,8 +180,8 @@ pub(super) async fn fill_folder(worker: &Worker, spec: &JobSpec, data: &[PathBuf
 }
 
 /// Also settles the device, if the user left it open.
-pub(super) async fn local_worker(spec: &mut JobSpec, site: Site, local: &SandboxArgs) -> Result<Worker> {
-    let worker = Worker::new(Toolchain::find(spec.device() != DeviceKind::Cpu, site))?;
+pub(super) async fn local_worker(spec: &mut JobSpec, site: Site, local: &LocalArgs) -> Result<Worker> {
+    let worker = Worker::new(Toolchain::find(spec.device() != DeviceKind::Cpu, site), local.cache.open()?)?;
     let Some(run) = &mut spec.run else { return Ok(worker) };
     match (run.device(), &worker.toolchain().gpus) {
         (DeviceKind::Gpu, Err(reason)) => {

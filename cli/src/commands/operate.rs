@@ -101,8 +101,12 @@ pub async fn work(server: &Access, name: Option<String>, options: &WorkerArgs, s
     let memory_bytes = options.max_memory.unwrap_or(sysinfo()?.ram_total() / 4 * 3);
     let limits =
         sandbox::Limits { memory_bytes, disk_bytes: options.max_disk, processes: options.max_processes.into() };
-    let worker = Worker::new(toolchain)?.with_sandbox(options.sandbox.isolation()).await?.with_limits(limits)?;
-    if options.sandbox.no_sandbox {
+    let worker = Worker::new(toolchain, options.local.cache.open()?)?;
+    let worker = worker.with_sandbox(options.local.isolation()).await?.with_limits(limits)?;
+    let worker = if options.cold { worker } else { worker.kept_warm().await };
+    let spare_cores = std::thread::available_parallelism()?.get() - 1;
+    let ahead = options.build_ahead.map_or(if offers.gpus.is_empty() { 0 } else { spare_cores.min(3) }, usize::from);
+    if options.local.no_sandbox {
         tracing::warn!("there is no sandbox: programs have all the rights of this user");
     }
     let name = name.map_or_else(|| default_name(std::process::id() as i32), Ok)?;
@@ -110,7 +114,7 @@ pub async fn work(server: &Access, name: Option<String>, options: &WorkerArgs, s
     let gpus = offers.gpus.iter().map(show::device).join(", ");
     let libraries = offers.libraries.iter().map(|library| &library.name).join(", ");
     tracing::info!(name, toolkits, gpus, libraries, "taking jobs from {}", server.url);
-    agent::work(&worker, server, &name, &stops).await?;
+    agent::work(&worker, server, &name, ahead, &stops).await?;
     Ok(0)
 }
 

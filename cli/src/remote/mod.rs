@@ -1,6 +1,7 @@
 //! The client's side of the API.
 
 mod admin;
+mod files;
 mod route;
 mod submit;
 

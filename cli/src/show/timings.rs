@@ -30,6 +30,9 @@ pub fn timings(result: &JobResult) {
 fn write(result: &JobResult, to: &mut impl Write) -> io::Result<()> {
     let stages = result.stages.iter().map(|time| [words(time.stage().as_str_name(), "STAGE_"), duration(time.seconds)]);
     section(to, ["stage", "time"], stages.collect())?;
+    if let Some(parts) = cached(result) {
+        writeln!(to, "from the cache: {parts}")?;
+    }
     let (Some(ran_on), Some(timings)) = (&result.device, &result.timings) else { return Ok(()) };
     let caveat = if ran_on.emulated { "; they say nothing about a GPU" } else { "" };
     writeln!(to, "\ntimes on {}{caveat}", plain(&device(ran_on)))?;
@@ -52,6 +55,16 @@ fn write(result: &JobResult, to: &mut impl Write) -> io::Result<()> {
         writeln!(to, "\n{ESTIMATED} estimated from a sample of the launches; --timeline times every one")?;
     }
     Ok(())
+}
+
+fn cached(result: &JobResult) -> Option<String> {
+    if result.build_cache.is_some_and(|used| used.hits > 0) {
+        return Some("the whole build".into());
+    }
+    let parts = [(result.host_cache, "host files"), (result.device_cache, "builds of the device code")];
+    let found = parts.into_iter().filter_map(|(used, what)| used.filter(|used| used.hits > 0).zip(Some(what)));
+    let text = found.map(|(used, what)| format!("{} of {} {what}", used.hits, used.hits + used.misses)).join(", ");
+    (!text.is_empty()).then_some(text)
 }
 
 /// By device, thread, file and procedure.

@@ -60,6 +60,8 @@ pub async fn run(options: UpArgs, site_file: Option<&Path>) -> Result<u8> {
             ["--server", &url, "--device", device.name(), "--token-file"].map(Into::into).into();
         arguments.push(worker_token.into());
         arguments.extend(options.worker.words().into_iter().map(Into::into));
+        let cache = options.worker.local.cache.cache_dir.clone().unwrap_or_else(|| options.dir.join("cache"));
+        arguments.extend(["--cache-dir".into(), cache.into()]);
         arguments.extend(site_file.into_iter().flat_map(|path| ["--site".into(), path.into()]));
         let env = [("CUFO_SERVER", &*url), (access::TOKEN_VARIABLE, token.reveal()), ("CUFO_DEVICE", device.name())];
         let env = env.map(|(name, value)| format!("export {name}='{value}'\n")).concat();

@@ -88,6 +88,10 @@ impl User {
         serde_json::from_str(&self.read(name)).unwrap()
     }
 
+    pub fn cache_home(&self) -> PathBuf {
+        self.settings.path().join("cache")
+    }
+
     /// What the user's commands have left in their temporary folder.
     pub fn litter(&self) -> Vec<PathBuf> {
         fs::read_dir(self.temporary.path()).unwrap().map(|entry| entry.unwrap().path()).collect()
@@ -103,6 +107,7 @@ impl User {
         }
         command.current_dir(self.folder.path()).stdin(Stdio::null()).env("TMPDIR", self.temporary.path());
         command.env("CUFO_DEVICE", "cpu").envs(self.server.iter().map(|url| ("CUFO_SERVER", url)));
+        command.env("XDG_CACHE_HOME", self.cache_home());
         command.env("XDG_CONFIG_HOME", self.settings.path()).envs(self.token.iter().map(|token| ("CUFO_TOKEN", token)));
         command
     }

@@ -118,6 +118,13 @@ async fn a_tenant_learns_nothing_of_anothers_jobs_or_files() {
                 other.upload_file(upload()).await.unwrap();
                 assert_eq!(rpc.stack.sql("SELECT count(*) FROM files"), "2");
             }
+            "FindFiles" => {
+                let own = rpc.jobs().upload_file(stream::iter([Chunk::default()])).await.unwrap().into_inner().digest;
+                for (mut client, found) in [(other.clone(), 0), (rpc.jobs(), 1)] {
+                    let request = FindFilesRequest { digests: vec![own.clone()] };
+                    assert_eq!(client.find_files(request).await.unwrap().get_ref().digests.len(), found);
+                }
+            }
             "SubmitJob" => assert_ne!(other.submit_job(submit(spec("b"))).await.unwrap().get_ref().id, id),
             "ListJobs" => {
                 let list = |page_token: &str, all_tenants| ListJobsRequest {
@@ -171,6 +178,8 @@ async fn a_worker_can_touch_only_the_job_that_it_holds() {
                 let fields = json!({"workerId": "known", "capabilities": {}});
                 assert_eq!(code(call(&other_token, &method, &fields).await), Code::PermissionDenied);
             }
+            // It changes nothing, and shows only jobs that the worker could take.
+            "PreviewJob" => {}
             "Leave" => call(&other_token, &method, &json!({"workerId": "known"})).await.unwrap(),
             name => panic!("what can {name} do to another worker?"),
         }

@@ -129,7 +129,10 @@ fn gfortran_gxx_and_nvrtc_run_in_the_sandbox_and_never_as_root() {
     let user = equip(User::alone()).with_token("cufo_x");
     let cufo = |words| Process::start(user.command(words).env("PATH", &path)).finish();
     cufo("run saxpy.cuf").exits(0);
-    cufo("run --no-sandbox saxpy.cuf").exits(126).says("gfortran is not confined").says("g++ is not confined");
+    cufo("run --no-sandbox --max-cache 0 saxpy.cuf")
+        .exits(126)
+        .says("gfortran is not confined")
+        .says("g++ is not confined");
 
     // NVIDIA's libraries are loaded by this executable, so it is bubblewrap that is watched.
     let log = tools.path().join("log");
@@ -141,7 +144,7 @@ fn gfortran_gxx_and_nvrtc_run_in_the_sandbox_and_never_as_root() {
     user.write("nested.cuf", crate::support::example("nested.cuf"));
     cufo("run nested.cuf").exits(0);
     let started = fs::read_to_string(log).unwrap();
-    assert!(started.contains(" __nvrtc ") && started.contains(" __nvjitlink "), "{started}");
+    assert!(started.contains(" __nvrtc-helper ") && started.contains(" __nvjitlink "), "{started}");
 }
 
 #[test]
@@ -195,8 +198,12 @@ fn no_folder_outlasts_its_job_however_deep_and_a_killed_workers_goes_when_the_ne
     eventually("the worker is known", || user.cufo("workers").stdout.contains("idle"));
     shell(&user, "", "cd /tmp; mkdir -p $(yes a | head -n 300 | tr \"\\n\" /)").finish().exits(0);
     let [first] = &node.litter()[..] else { panic!("{:?}", node.litter()) };
-    let is_job = |entry: fs::DirEntry| entry.file_name().to_string_lossy().starts_with("job-");
-    eventually("the job's folder is gone", || !fs::read_dir(first).unwrap().flatten().any(is_job));
+    let jobs =
+        || fs::read_dir(first).unwrap().flatten().filter(|it| it.file_name().to_string_lossy().starts_with("job-"));
+    eventually(
+        "only the next runner's folder is left",
+        || matches!(&jobs().collect::<Vec<_>>()[..], [only] if !only.path().join("tmp/a").exists()),
+    );
 
     let _second = node.start("worker --device cpu");
     eventually("both are known", || user.cufo("workers").stdout.matches("idle").count() == 2);

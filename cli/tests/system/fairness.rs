@@ -212,7 +212,7 @@ fn retention_takes_a_jobs_files_along_however_new_they_are() {
 async fn an_unfinished_upload_counts_towards_the_limit_and_goes_with_its_sender() {
     let rpc = Rpc::with(Stack::start("--workers 0 --lease 8 --max-unused 10")).await;
     let Member(mut client) = Member::of(&rpc, "lab");
-    let pieces = || stream::iter(["more than ten bytes", "and so on"].map(|data| Chunk { data: data.into() }));
+    let pieces = || stream::iter([cufo_proto::CHUNK_BYTES, 1].map(|size| Chunk { data: vec![0; size].into() }));
     // A runtime of its own, whose end closes the connection as a death would.
     let sender = tokio::runtime::Runtime::new().unwrap();
     let Member(mut stalling) = {

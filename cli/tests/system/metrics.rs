@@ -31,11 +31,11 @@ fn metrics_and_logs_follow_real_jobs() {
     let modules =
         |result: &str| reading(&stack, &format!(r#"cufo_cache_lookups_total{{cache="modules",result="{result}"}}"#));
     // One tenant's job warms the cache for its own next one alone.
-    lab.cufo("run hello.cuf").exits(0);
+    lab.cufo("run saxpy.cuf").exits(0);
     eventually("the job is counted", || modules("miss").is_some());
     let each = modules("miss").unwrap();
     for (user, hits) in [(&other, 0.0), (&lab, each)] {
-        user.cufo("run hello.cuf").exits(0);
+        user.cufo("run saxpy.cuf -DOTHER").exits(0);
         eventually("the job is counted", || (modules("hit"), modules("miss")) == (Some(hits), Some(2.0 * each)));
     }
     let id = lab.newest_job();

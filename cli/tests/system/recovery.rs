@@ -9,6 +9,7 @@ use std::{
 use nix::sys::signal::Signal;
 
 use crate::{
+    driver::worker_with_driver,
     programs::{equip, gated, program},
     support::{Process, Stack, User, eventually},
 };
@@ -113,37 +114,17 @@ fn a_running_job_and_its_client_outlive_the_database_for_longer_than_a_lease() {
     assert!(!run.finish().exits(0).prints("before\nafter\n").stderr.contains("attempt"));
 }
 
-/// A driver with one GPU, which cannot be opened until the file `mended` exists, and never takes a kernel.
-const DRIVER: &str = r#"
-    #include <string.h>
-    #include <unistd.h>
+/// Its GPU cannot be opened until the file `mended` exists, and never takes a kernel.
+const SICK: &str = r#"
     int cuInit() { return 0; }
-    int cuDriverGetVersion(int* version) { *version = 13000; return 0; }
-    int cuDeviceGetCount(int* count) { *count = 1; return 0; }
-    int cuDeviceGet(int* device) { *device = 0; return 0; }
-    int cuDeviceGetName(char* name) { strcpy(name, "Mock"); return 0; }
-    int cuDeviceGetUuid_v2(char* uuid) { memset(uuid, 1, 16); return 0; }
-    int cuDeviceGetAttribute(int* value, int which) { *value = which == 75 ? 9 : 0; return 0; }
-    int cuDeviceTotalMem_v2(size_t* bytes) { *bytes = 1 << 30; return 0; }
-    int cuDevicePrimaryCtxRetain(void** context) { *context = context; return access(MENDED, F_OK) ? 214 : 0; }
-    int cuCtxSetCurrent() { return 0; }
-    int cuMemAlloc_v2(size_t* address) { *address = 256; return 0; }
-    int cuMemsetD8_v2() { return 0; }
-    int cuCtxSynchronize() { return 0; }
-    int cuModuleLoadData() { return 200; }
-    int cuGetExportTable() { return 801; }"#;
+    int cuDevicePrimaryCtxRetain(void** context) { *context = context; return access(FOLDER "mended", F_OK) ? 214 : 0; }
+    int cuModuleLoadData() { return 200; }"#;
 
 #[test]
 fn a_worker_whose_gpu_has_gone_bad_gives_its_job_back_and_says_why_until_that_passes() {
     let stack = Stack::start("--workers 0 --lease 8");
     let (user, node) = (stack.user(), stack.node());
-    fs::set_permissions(node.path(""), fs::Permissions::from_mode(0o755)).unwrap();
-    let mut gcc = node.write("driver.c", DRIVER).program("gcc");
-    gcc.args(["-shared", "-fPIC", "driver.c", "-o", "libcuda.so.1", &format!("-DMENDED={:?}", node.path("mended"))]);
-    Process::start(&mut gcc).finish().exits(0);
-    let worker = Process::start(
-        node.command("worker --device gpu --name sick --no-sandbox").env("LD_LIBRARY_PATH", node.path("")),
-    );
+    let worker = worker_with_driver(&node, SICK, "--name sick");
     eventually("the worker is known", || has_row(&user, &["sick", "idle"]));
 
     let run = user.write("a.cuf", program("")).start("run --device gpu a.cuf");

@@ -92,6 +92,10 @@ impl Jobs for JobsApi {
         Ok(Response::new(self.0.store_file(caller.tenant(), pieces).await?))
     }
 
+    async fn find_files(&self, request: Request<FindFilesRequest>) -> Reply<FoundFiles> {
+        Ok(Response::new(self.0.find_files(Caller::of(&request)?.tenant(), &request.get_ref().digests).await?))
+    }
+
     async fn submit_job(&self, request: Request<SubmitJobRequest>) -> Reply<Job> {
         let parent = request.metadata().get(trace::TRACEPARENT).and_then(|value| value.to_str().ok()).unwrap_or("");
         let span = trace::adopt(tracing::info_span!("submit", otel.kind = "server", job = Empty), parent);

@@ -23,11 +23,12 @@ use crate::{
     gate::Caller,
     jobs::JobRow,
     random,
-    wakeups::Topic,
+    wakeups::{POLL, Topic},
 };
 
 /// Of a worker's id, its name, its fault and its reason for giving a job back.
 const MAX_TEXT_BYTES: usize = 1024;
+const MAX_PREVIEW_DEPTH: u32 = 16;
 
 fn short(texts: &[&String]) -> Result<()> {
     let are_short = texts.iter().all(|text| text.len() <= MAX_TEXT_BYTES);
@@ -47,7 +48,7 @@ impl WorkersApi {
     }
 
     async fn find_job(&self, caller: &Caller, request: &LeaseJobRequest) -> Result<Option<Claimed>> {
-        let LeaseJobRequest { worker_id, name, capabilities, lease_key, fault } = request;
+        let LeaseJobRequest { worker_id, name, capabilities, lease_key, fault, .. } = request;
         let id = required(Some(worker_id).filter(|id| !id.is_empty()), "worker id")?;
         let offers = required(capabilities.as_ref(), "capabilities")?;
         short(&[id, name, fault])?;
@@ -77,8 +78,11 @@ impl WorkersApi {
         Ok(claimed)
     }
 
-    fn assign(&self, claimed: Claimed) -> Result<Assignment> {
-        let (spec, job) = (claimed.spec()?, claimed.job);
+    async fn assign(&self, claimed: Claimed, wants_sources: bool) -> Result<Assignment> {
+        let (mut spec, job) = (claimed.spec()?, claimed.job);
+        if wants_sources {
+            files::fill_sources(&self.0.pool, &job.tenant, &mut spec).await?;
+        }
         // No process lived through the wait, so its span is made afterwards.
         let tracer = opentelemetry::global::tracer("cufo");
         let span = tracer.span_builder("queue").with_start_time(job.submitted_at);
@@ -102,7 +106,32 @@ impl WorkersApi {
 impl Workers for WorkersApi {
     async fn lease_job(&self, request: Request<LeaseJobRequest>) -> Reply<LeaseJobResponse> {
         let claimed = self.find_job(&Caller::of(&request)?, request.get_ref()).await?;
-        Ok(Response::new(LeaseJobResponse { assignment: claimed.map(|claimed| self.assign(claimed)).transpose()? }))
+        let assignment = if let Some(claimed) = claimed {
+            Some(self.assign(claimed, request.get_ref().wants_sources).await?)
+        } else {
+            None
+        };
+        Ok(Response::new(LeaseJobResponse { assignment }))
+    }
+
+    async fn preview_job(&self, request: Request<PreviewJobRequest>) -> Reply<PreviewJobResponse> {
+        let (caller, PreviewJobRequest { worker_id, capabilities, depth, known_job_ids }) =
+            (Caller::of(&request)?, request.into_inner());
+        if depth > MAX_PREVIEW_DEPTH {
+            return Err(Error::Invalid(format!("the depth is above {MAX_PREVIEW_DEPTH}")).into());
+        }
+        let worker =
+            Claimant { id: &worker_id, name: "", offers: &required(capabilities, "capabilities")?, lease_key: "" };
+        let (mut queued, began) = (self.0.wakeups.subscribe(Topic::Queue), Instant::now());
+        let mut since = began;
+        while began.elapsed() < self.longest_wait() {
+            if let Some(job) = self.0.preview(&worker, depth as usize, &known_job_ids, since).await? {
+                return Ok(Response::new(job));
+            }
+            since = if self.0.wait_for(&mut queued).await? { Instant::now() } else { Instant::now() - POLL };
+            self.0.check_again(&caller).await?;
+        }
+        Ok(Response::new(PreviewJobResponse::default()))
     }
 
     async fn heartbeat(&self, request: Request<HeartbeatRequest>) -> Reply<HeartbeatResponse> {
@@ -137,6 +166,11 @@ impl Workers for WorkersApi {
     async fn receive_input(&self, request: Request<ReceiveInputRequest>) -> Reply<ReceiveInputResponse> {
         let ReceiveInputRequest { lease, offset } = request.into_inner();
         Ok(Response::new(self.0.receive_input(&required(lease, "lease")?, offset).await?))
+    }
+
+    async fn find_stored(&self, request: Request<FindStoredRequest>) -> Reply<FoundFiles> {
+        let FindStoredRequest { lease, digests } = request.into_inner();
+        Ok(Response::new(self.0.find_files(&self.holder(lease).await?.tenant, &digests).await?))
     }
 
     async fn store_artifact(&self, request: Request<Streaming<StoreArtifactRequest>>) -> Reply<StoredFile> {

@@ -1,4 +1,4 @@
-//! One leased job: its inputs, its heartbeat, its artifacts, its output files and its result.
+//! One leased job: its inputs, its heartbeat and its result.
 
 use std::{
     io::{Seek, Write},
@@ -9,24 +9,19 @@ use std::{
 use anyhow::{Context, anyhow};
 use bytesize::ByteSize;
 use cufo_proto::{
-    Bytes, CHUNK_BYTES, chunks, trace,
+    trace,
     v1::{
-        Assignment, DeviceKind, File, HeartbeatRequest, JobResult, Lease, OutputFile, ReadInputRequest,
-        ReleaseJobRequest, Stage, StoreArtifactRequest, StoredFile, file::Body,
+        Assignment, DeviceKind, File, HeartbeatRequest, JobResult, Lease, ReadInputRequest, ReleaseJobRequest, Stage,
+        file::Body,
     },
 };
-use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use tokio::{io::AsyncReadExt, net::unix::pipe::Sender, sync::mpsc, time::timeout};
-use tokio_util::{io::ReaderStream, sync::CancellationToken};
+use tokio::{net::unix::pipe::Sender, sync::mpsc, time::timeout};
+use tokio_util::sync::CancellationToken;
 use tonic::{Response, Status};
 use tracing::Instrument;
 
-use super::{Client, FAREWELL, Stops, describe, input, outbox::Outbox, persist};
-use crate::{
-    Finished, Job, Worker,
-    folder::{JobFolder, ReturnLimits},
-    toolchain::health,
-};
+use super::{Client, FAREWELL, Stops, describe, input, outbox::Outbox, persist, store::Store};
+use crate::{Finished, Job, Worker, folder::ReturnLimits, toolchain::health};
 
 /// How many events may wait for the service before the program has to.
 const BACKLOG: usize = 512;
@@ -97,7 +92,7 @@ impl Held<'_> {
         let mut outbox = Outbox { client: self.client, lease: &self.lease, offset: 0 };
         let result = match self.cancelled.run_until_cancelled(self.gather(worker, assignment)).await {
             None => JobResult::cancelled(),
-            Some(Ok((job, mut pipe))) => {
+            Some(Ok((mut job, mut pipe))) => {
                 let interruption = async {
                     tokio::select! {
                         () = self.cancelled.cancelled() => JobResult::cancelled(),
@@ -108,9 +103,13 @@ impl Held<'_> {
                 };
                 let is_for_gpu = job.spec.device() == DeviceKind::Gpu;
                 let (sender, receiver) = mpsc::channel(BACKLOG);
+                let (store, (made, artifacts)) =
+                    (Store { client: self.client, lease: &self.lease }, mpsc::unbounded_channel());
+                job.artifacts = Some(made);
                 let execute = async { Ok(worker.execute(job, sender, interruption).await) };
-                let (finished, ()) = tokio::try_join!(execute, outbox.send_all(receiver))?;
-                let Finished { result, artifacts, folder } = finished;
+                let keep = async { Ok(store.artifacts(artifacts).await) };
+                let (Finished { mut result, folder, .. }, (), kept) =
+                    tokio::try_join!(execute, outbox.send_all(receiver), keep)?;
                 // Only a program that could not begin costs a trial, so none that runs can slow the next or stop the worker.
                 let never_began = result.device.is_none() && result.stages.iter().any(|it| it.stage() == Stage::Run);
                 if is_for_gpu
@@ -119,7 +118,12 @@ impl Held<'_> {
                 {
                     return Ok(Some(fault));
                 }
-                self.store_outputs(self.store_artifacts(result, artifacts).await, &folder).await
+                if let Err(status) = kept {
+                    let JobResult { outcome, exit_status, message, .. } =
+                        JobResult::aborted(format!("the artifacts could not be stored: {}", describe(&status)));
+                    result = JobResult { outcome, exit_status, message, artifacts: Vec::new(), ..result };
+                }
+                store.outputs(result, &folder).await
             }
             Some(Err(error)) => JobResult::aborted(format!("the worker cannot get the job's files: {error:#}")),
         };
@@ -163,6 +167,7 @@ impl Held<'_> {
             },
             time_limit: Some(Duration::try_from_secs_f64(assignment.time_limit_seconds)?),
             max_output_bytes: Some(assignment.max_output_bytes),
+            artifacts: None,
         };
         Ok((job, pipe))
     }
@@ -197,53 +202,5 @@ impl Held<'_> {
         let (sink, left) = persist(download).await.map_err(|status| anyhow!("{}", describe(&status)))?;
         room.bytes = left;
         Ok(sink)
-    }
-
-    /// Gives the result, which names the artifacts only if the service has them.
-    async fn store_artifacts(&self, mut result: JobResult, artifacts: Vec<Bytes>) -> JobResult {
-        let uploads = stream::iter(artifacts)
-            .map(|contents| persist(move || self.upload(stream::iter(chunks(contents.clone())))));
-        if let Err(status) = uploads.buffer_unordered(4).try_for_each(async |_| Ok(())).await {
-            let JobResult { outcome, exit_status, message, .. } =
-                JobResult::aborted(format!("the artifacts could not be stored: {}", describe(&status)));
-            result = JobResult { outcome, exit_status, message, artifacts: Vec::new(), ..result };
-        }
-        result
-    }
-
-    /// The same for the output files. One that cannot be stored does not cost the others.
-    async fn store_outputs(&self, mut result: JobResult, folder: &JobFolder) -> JobResult {
-        let store = async |output: OutputFile| {
-            let stored = persist(|| self.upload_output(&output, folder)).await;
-            (output, stored)
-        };
-        let outputs = stream::iter(std::mem::take(&mut result.output_files));
-        let mut failures = Vec::new();
-        for (output, stored) in outputs.map(store).buffered(4).collect::<Vec<_>>().await {
-            match stored {
-                Ok(file) if output.file.as_ref() == Some(&file) => result.output_files.push(output),
-                Ok(_) => failures.push((output.name, "it changed or could not be read while it was sent".to_owned())),
-                Err(status) => failures.push((output.name, describe(&status).to_owned())),
-            }
-        }
-        if let [(name, reason), others @ ..] = &failures[..] {
-            let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-            result.lose_output(format!("{name:?}{others} did not come back: {reason}"));
-        }
-        result
-    }
-
-    async fn upload_output(&self, output: &OutputFile, folder: &JobFolder) -> Result<Response<StoredFile>, Status> {
-        let file = folder.open(&output.name).map_err(|error| Status::internal(error.to_string()))?;
-        let contents = tokio::fs::File::from_std(file).take(output.file.as_ref().map_or(0, |file| file.size_bytes));
-        // A failed read ends the stream early, which the digest then shows.
-        let pieces = ReaderStream::with_capacity(contents, CHUNK_BYTES);
-        self.upload(pieces.filter_map(|data| std::future::ready(data.ok()))).await
-    }
-
-    async fn upload(&self, pieces: impl Stream<Item = Bytes> + Send + 'static) -> Result<Response<StoredFile>, Status> {
-        let first = StoreArtifactRequest { lease: Some(self.lease.clone()), data: Bytes::new() };
-        let rest = pieces.map(|data| StoreArtifactRequest { lease: None, data });
-        self.client.clone().store_artifact(stream::iter([first]).chain(rest)).await
     }
 }

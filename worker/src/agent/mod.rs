@@ -1,11 +1,14 @@
 //! Takes jobs from a service, one at a time.
 
+mod ahead;
 mod input;
 mod lease;
 mod outbox;
+mod store;
 
 use std::time::Duration;
 
+use ahead::Ahead;
 use anyhow::{Result, anyhow};
 use cufo_proto::{
     Access, Channel, MAX_MESSAGE_BYTES, is_transient, root_cause,
@@ -41,24 +44,47 @@ impl Stops {
 }
 
 /// Works until it is asked to stop. An absent service is waited for.
-pub async fn work(worker: &Worker, server: &Access, name: &str, stops: &Stops) -> Result<()> {
+/// While it does one job, it builds up to `ahead` of those that are queued.
+pub async fn work(worker: &Worker, server: &Access, name: &str, ahead: usize, stops: &Stops) -> Result<()> {
     let client =
         Client::new(server.connect().map_err(|error| anyhow!(error))?).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    let mut request = LeaseJobRequest {
+    let request = LeaseJobRequest {
         worker_id: Uuid::new_v4().to_string(),
         name: name.into(),
         capabilities: Some(worker.toolchain.capabilities()),
+        wants_sources: true,
         ..LeaseJobRequest::default()
     };
     scratch::remove_abandoned();
+    let ahead = Ahead::new(ahead);
+    tokio::select! {
+        left = take_jobs(worker, &client, request.clone(), &ahead, stops) => {
+            left.map_err(|status| anyhow!("{} refuses this worker: {}", server.url, describe(&status)))
+        }
+        Some(never) = stops.drain.run_until_cancelled(ahead.work(worker, &client, &request)) => match never {},
+    }
+}
+
+async fn take_jobs(
+    worker: &Worker,
+    client: &Client,
+    mut request: LeaseJobRequest,
+    ahead: &Ahead,
+    stops: &Stops,
+) -> Result<(), Status> {
     let mut tried = Instant::now();
     loop {
         request.lease_key = Uuid::new_v4().to_string();
         let ask = persist(|| async { client.clone().lease_job(request.clone()).await });
         let Some(answer) = stops.drain.run_until_cancelled(ask).await else { break };
-        let answer = answer.map_err(|status| anyhow!("{} refuses this worker: {}", server.url, describe(&status)))?;
-        let fault = match answer.assignment {
-            Some(assignment) => lease::hold(worker, &client, assignment, stops).await,
+        let fault = match answer?.assignment {
+            Some(assignment) => {
+                ahead.begin_job(assignment.lease.as_ref().map_or("", |lease| &lease.job_id));
+                let fault = lease::hold(worker, client, assignment, stops).await;
+                ahead.end_job();
+                worker.ready_a_helper().await;
+                fault
+            }
             None if request.fault.is_empty() || tried.elapsed() < RETRIAL => continue,
             None => stops.drain.run_until_cancelled(health::gpu_fault()).await.flatten(),
         };

@@ -50,6 +50,18 @@ impl JobFolder {
         Ok(Self { work: File::open(&folders.work)?, folders, owner, given: HashMap::new(), _parent: parent })
     }
 
+    /// Moves the data files and what was built here from `other`. A sandbox's folders are fixed when it starts.
+    pub(crate) fn take_over(&mut self, other: &Self) -> io::Result<()> {
+        let (from, to) = (&other.folders, &self.folders);
+        for (from, to) in [(&from.work, &to.work), (&from.program, &to.program)] {
+            for entry in fs::read_dir(from)?.collect::<io::Result<Vec<_>>>()? {
+                fs::rename(entry.path(), to.join(entry.file_name()))?;
+            }
+        }
+        self.given = other.given.clone();
+        Ok(())
+    }
+
     /// Makes a folder in the working folder, with those that lead to it.
     pub(crate) fn make_folder(&self, name: &str) -> io::Result<()> {
         paths::check(name).map_err(io::Error::other)?;
@@ -106,6 +118,11 @@ impl Drop for JobFolder {
     fn drop(&mut self) {
         scratch::remove(&self.folders.top);
     }
+}
+
+/// In no order, and none if the folder cannot be read.
+pub(crate) fn entries<P: AsRef<Path>>(folder: P) -> impl Iterator<Item = PathBuf> + use<P> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// For its `owner` alone, or without one for this process's user.

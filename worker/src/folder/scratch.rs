@@ -37,6 +37,13 @@ impl Scratch {
     }
 }
 
+/// A runner that is starting or ending may be changing the folder, which one attempt would not outlast.
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        remove(self.path());
+    }
+}
+
 /// Removes the folders of this user's workers that were killed, with their jobs' data.
 pub(crate) fn remove_abandoned() {
     let lock_if_abandoned = |folder: &Path| {
@@ -44,11 +51,11 @@ pub(crate) fn remove_abandoned() {
         let is_ours = fs::read(folder.join(MARK)).ok()? == gethostname().ok()?.as_bytes();
         File::open(folder).ok().filter(|lock| is_ours && lock.try_lock().is_ok())
     };
-    for entry in fs::read_dir(env::temp_dir()).into_iter().flatten().flatten() {
-        if entry.file_name().as_bytes().starts_with(PREFIX.as_bytes())
-            && let Some(_lock) = lock_if_abandoned(&entry.path())
+    for folder in super::entries(env::temp_dir()) {
+        if folder.file_name().is_some_and(|name| name.as_bytes().starts_with(PREFIX.as_bytes()))
+            && let Some(_lock) = lock_if_abandoned(&folder)
         {
-            remove(&entry.path());
+            remove(&folder);
         }
     }
 }

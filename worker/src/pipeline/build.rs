@@ -2,23 +2,22 @@
 
 use std::{
     io,
+    ops::Deref,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use anyhow::Context;
-use cufo_compiler::{Code, Diagnostic, Options, Translation};
-use cufo_proto::v1::{Action, DeviceKind, JobSpec};
+use cufo_compiler::{Code, Diagnostic, Translation};
+use cufo_proto::v1::{Action, DeviceKind};
 use itertools::Itertools;
 use tokio::process::Command;
 
-use super::{Foreign, Loaded, Plan, Program, Record, Stop};
+use super::{Foreign, Loaded, Stop, Task};
 use crate::{
-    Worker,
     edited::Edited,
     folder::make_owned,
     foreign::Unit,
-    libraries::{self, Selection},
     sandbox::{Folders, Tool},
     toolchain::Toolkit,
 };
@@ -27,23 +26,25 @@ use crate::{
 pub type Rejection = Vec<Diagnostic>;
 
 pub struct Build<'a> {
-    pub worker: &'a Worker,
-    pub tenant: &'a str,
-    pub program: &'a Program,
+    pub task: &'a Task<'a>,
     pub translation: &'a Translation,
     /// The user's own device code, whose text the translation has in place of cufo's.
     pub edited: Option<&'a Edited>,
-    pub options: &'a Options,
-    pub plan: &'a Plan,
-    pub libraries: &'a Selection<'a>,
     pub folders: &'a Folders,
-    pub record: &'a Record,
     pub loaded: &'a Loaded,
-    pub wants_sass: bool,
+}
+
+impl<'a> Deref for Build<'a> {
+    type Target = Task<'a>;
+
+    fn deref(&self) -> &Task<'a> {
+        self.task
+    }
 }
 
 impl Build<'_> {
-    pub async fn all(&self, spec: &JobSpec) -> Result<(), Stop> {
+    pub async fn all(&self) -> Result<(), Stop> {
+        let spec = self.spec;
         let (foreign, is_emulated) = (Foreign::new(self)?, spec.device() == DeviceKind::Cpu);
         let foreign = foreign.as_ref();
         let no_main = (spec.action() == Action::Run && !self.has_main()).then(|| {
@@ -80,39 +81,17 @@ impl Build<'_> {
         self.plan.toolkit.as_ref().context("NVRTC is not installed: run `cufo setup`")
     }
 
-    /// The files of those of NVIDIA's libraries that the program may call, as far as this worker has them.
-    pub fn nvidia_libraries(&self) -> Vec<PathBuf> {
-        let named = self.translation.manifest.libraries.iter().chain(&self.libraries.nvidia).copied();
-        // The manifest does not know what C calls.
-        let in_c = libraries::mentioned(self.program.files().filter(|_| !self.program.units.is_empty()));
-        let file = |library| self.worker.toolchain.nvidia_library(library, self.plan.toolkit.as_ref());
-        named.chain(in_c).unique().filter_map(file).collect()
-    }
-
     /// A new folder of the job's, which the program will not see.
     pub fn folder(&self, name: &str) -> io::Result<PathBuf> {
         make_owned(self.folders.top.join(name), self.worker.program_user())
     }
 
-    /// The command for a compiler, in the sandbox. Its temporary files go in `folder`.
+    /// The command for a compiler, which can write in all the job's folders. Its temporary files go in `folder`.
     pub fn tool(&self, tool: Tool, folder: &Path, current: &Path) -> io::Result<Command> {
-        self.tool_with(tool, folder, current, &[])
-    }
-
-    /// The same, for one that must also read `others`. It can write in all the job's folders, or else in `folder` alone.
-    pub fn tool_with(&self, tool: Tool, folder: &Path, current: &Path, others: &[&Path]) -> io::Result<Command> {
-        let mut command = match &self.worker.sandbox {
-            Some(sandbox) => {
-                let of_site = self.libraries.from_site.iter().flat_map(|library| &library.folders);
-                let mut readable = self.worker.toolchain.folders();
-                readable
-                    .extend(self.libraries.include_folders().chain(of_site).cloned().chain(others.iter().map_into()));
-                let writable = if folder.starts_with(&self.folders.top) { &self.folders.top } else { folder };
-                sandbox.tool(tool, writable, current, &readable)?
-            }
-            None => tool.unconfined(),
-        };
-        command.current_dir(current).env("TMPDIR", folder);
+        let of_site = self.libraries.from_site.iter().flat_map(|library| &library.folders);
+        let readable = self.libraries.include_folders().chain(of_site).cloned().collect_vec();
+        let mut command = self.worker.tool(tool, &self.folders.top, current, &readable)?;
+        command.env("TMPDIR", folder);
         Ok(command)
     }
 

@@ -3,13 +3,15 @@
 use std::{fs, io, path::Path};
 
 use anyhow::{Context, bail};
-use cufo_compiler::{Code, Diagnostic, Translation};
+use cufo_compiler::{Code, Diagnostic};
 use cufo_proto::v1::{ArtifactKind, Stage};
 use itertools::Itertools;
+use prost::Message;
 use tokio::process::Command;
 
 use super::{Build, Foreign, IMAGE, Rejection, Stop};
 use crate::{
+    cache::{Entry, Key},
     folder::private_folder,
     process::run_tool,
     sandbox::Tool,
@@ -17,8 +19,10 @@ use crate::{
         jitlink::{InputKind, Linker},
         link_tool,
         nvrtc::Images,
-        nvrtc_tool, order,
+        nvrtc_helper::{Answer, Request},
+        order,
         ptxas::{self, Account},
+        stamps,
     },
 };
 
@@ -106,24 +110,36 @@ impl Build<'_> {
         flags.extend(is_relocatable.then(|| "--relocatable-device-code=true".into()));
         let (images, log) = match self.edited {
             Some(edited) => self.compile_edited(edited, flags, target).await?.map_err(Failure::Rejected)?,
-            None => {
-                let (folder, Translation { cuda, header, .. }) =
-                    (self.folder(&format!("device-{target}"))?, self.translation);
-                [cuda, header].into_iter().try_for_each(|file| fs::write(folder.join(&file.name), &file.text))?;
-                flags.push("--include-path=.".into());
-                let (library, output) = (self.toolkit()?.nvrtc.path.clone(), folder.join("device.ptx"));
-                let orders = nvrtc_tool::Orders { library, source: cuda.name.clone().into(), flags, target, output };
-                let (is_built, log) =
-                    run_nvidias(orders.give_to(self.tool(Tool::Cufo, &folder, &folder)?, &folder)?).await?;
-                if !is_built {
-                    return Err(Failure::Rejected(self.refused_by_nvrtc(&log, target)));
-                }
-                (self.read_images(&orders.output)?, log)
-            }
+            None => self.compile_generated(flags, target).await?,
         };
         let mut account = Account::default();
         account.read(&log, is_relocatable);
         Ok((images, account))
+    }
+
+    async fn compile_generated(&self, flags: Vec<String>, target: u32) -> Result<(Images, String), Failure> {
+        let (nvrtc, files) = (&self.toolkit()?.nvrtc, [&self.translation.cuda, &self.translation.header]);
+        let (names, texts) = files.into_iter().map(|file| (file.name.clone(), file.text.clone())).unzip();
+        let request = Request { names, texts, flags, target };
+        let key = Key::new("device code").with(stamps::of(&nvrtc.path)).with(request.encode_to_vec());
+        let slot = self.worker.cache.slot(self.tenant, key).await;
+        let kept = slot.get().await;
+        self.record.looked_up(|result| &mut result.device_cache, kept.is_some());
+        if let Some(entry) = kept {
+            return Ok((
+                Images { ptx: entry.part("ptx").into(), cubin: entry.part("cubin").into() },
+                entry.text("log"),
+            ));
+        }
+        let Answer { log, ptx, cubin, .. } =
+            self.worker.helpers.compile(self.worker, self.tenant, nvrtc, &request).await?;
+        if cubin.is_empty() {
+            return Err(Failure::Rejected(self.refused_by_nvrtc(&log, target)));
+        }
+        let ptx = self.without_folders(&String::from_utf8_lossy(&ptx)).into_bytes();
+        let entry = Entry::default().with("ptx", ptx.clone()).with("cubin", cubin.clone()).with("log", log.clone());
+        slot.put(|_| Ok(entry)).await;
+        Ok((Images { ptx, cubin }, log))
     }
 
     /// What NVRTC has left.
@@ -177,7 +193,7 @@ impl Build<'_> {
             (Linker::of(self.toolkit()?)?, self.options.most_registers, folder.join("linked"));
         let orders = link_tool::Orders { linker, inputs, target, most_registers, output };
         let (is_linked, log) =
-            run_nvidias(order(self.tool(Tool::Cufo, folder, folder)?, link_tool::SUBCOMMAND, &orders, folder)?).await?;
+            run_linker(order(self.tool(Tool::Cufo, folder, folder)?, link_tool::SUBCOMMAND, &orders, folder)?).await?;
         account.read_linker_log(&fs::read_to_string(orders.output.with_extension("log"))?);
         let cubin = if is_linked { Ok(fs::read(&orders.output)?) } else { Err(log) };
 
@@ -222,11 +238,11 @@ fn rejected_if_any(errors: Rejection) -> Result<(), Failure> {
     if errors.is_empty() { Ok(()) } else { Err(Failure::Rejected(errors)) }
 }
 
-/// Tells whether NVRTC or nvJitLink took the code, and gives its log.
-async fn run_nvidias(command: Command) -> anyhow::Result<(bool, String)> {
-    let run = run_tool(command).await.context("cannot start the compiler for device code")?;
+/// Tells whether nvJitLink took the code, and gives its log.
+async fn run_linker(command: Command) -> anyhow::Result<(bool, String)> {
+    let run = run_tool(command).await.context("cannot start the linker for device code")?;
     match run.status.code() {
         Some(status @ (0 | 1)) => Ok((status == 0, run.log)),
-        _ => bail!("the compiler for device code failed ({}): {}", run.status, run.log.trim_end()),
+        _ => bail!("the linker for device code failed ({}): {}", run.status, run.log.trim_end()),
     }
 }

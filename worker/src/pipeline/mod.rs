@@ -1,12 +1,12 @@
 //! The way of one job: translate, build device and host code side by side, run.
 
+pub mod ahead;
 mod build;
 mod device;
 mod edited;
 mod emulator;
 mod foreign;
 mod host;
-mod modules;
 mod plan;
 mod program;
 mod record;
@@ -15,27 +15,30 @@ mod resources;
 mod run;
 mod sass;
 mod streams;
+mod task;
 mod timeline;
 mod translate;
+mod units;
 
-use std::{io, time::Duration};
+use std::{
+    fs::File,
+    io,
+    sync::{Arc, OnceLock},
+};
 
+use anyhow::Context;
 use build::{Build, Rejection};
-use cufo_compiler::Options;
 use cufo_proto::v1::{Action, Event, JobResult, Stage};
 use foreign::Foreign;
-pub(crate) use modules::ModuleCache;
 use plan::Plan;
 pub use program::Program;
 use record::Record;
 use resources::Loaded;
+use task::Task;
 use tokio::sync::mpsc;
 pub use translate::{check, on_compiler_stack};
 
-use crate::{Finished, Job, Worker, libraries::Selection, sandbox::Grants};
-
-/// Apart from the job's own limit, which counts only the run.
-const BUILD_LIMIT: Duration = Duration::from_secs(1800);
+use crate::{Finished, Job, Worker, folder::JobFolder, process::Footprint};
 
 /// Why a job ended before its program did.
 enum Stop {
@@ -71,93 +74,70 @@ impl Worker {
     /// Unless it filled the disk, the result lists the files that the program wrote.
     pub async fn execute(
         &self,
-        job: Job,
+        mut job: Job,
         events: mpsc::Sender<Event>,
         interruption: impl Future<Output = JobResult>,
     ) -> Finished {
-        let (record, loaded) = (Record::new(events), Loaded::default());
-        let (folder, limits) = (job.folder.clone(), job.return_limits);
-        let watchdog = async { Some(self.limits?.watch(&folder.folders.top).await) };
+        let (record, loaded) = (Record::new(events, job.artifacts.take()), Loaded::default());
+        let (whereabouts, input) = (Whereabouts::default(), job.standard_input.take());
+        let footprint = whereabouts.footprint.clone();
+        footprint.add_folder(&job.folder.folders.top);
+        let watchdog = async { Some(self.limits?.watch(footprint.clone()).await) };
+        let work = footprint.clone().scope(self.build_and_run(&job, input, &record, &loaded, &whereabouts));
         let ending = tokio::select! {
-            ending = self.build_and_run(job, &record, &loaded) => ending.unwrap_or_else(JobResult::from),
+            ending = work => ending.unwrap_or_else(JobResult::from),
             ending = interruption => ending,
             Some(excess) = watchdog => JobResult::aborted(excess),
         };
         let (mut result, artifacts) = record.finish(ending);
         loaded.add_occupancy(&mut result);
-        let own_limits = self.limits;
+        let (own_limits, folder) = (self.limits, whereabouts.run_folder.into_inner().unwrap_or(job.folder.clone()));
         let collect = tokio::task::spawn_blocking(move || {
-            match own_limits.and_then(|limits| limits.check_disk(&folder.folders.top)) {
+            match own_limits.and_then(|limits| limits.check_disk(&footprint)) {
                 Some(excess) => result.lose_output(format!("no file comes back, since {excess}")),
-                None => folder.collect(limits, &mut result),
+                None => folder.collect(job.return_limits, &mut result),
             }
             Finished { result, artifacts, folder }
         });
         collect.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 
-    async fn build_and_run(&self, job: Job, record: &Record, loaded: &Loaded) -> Result<JobResult, Stop> {
-        job.spec.validate().map_err(Stop::Aborted)?;
-        let mut options = Options::parse(&job.spec.flags).map_err(|error| Stop::Aborted(error.to_string()))?;
-        options.sanitize = job.spec.sanitize;
-        record.keep_sources(&job.spec);
-        let (spec, given) = (job.spec.clone(), options.clone());
-        let program = on_compiler_stack(move || Program::of(&spec, &given)).await?;
-        let (plan, warnings) =
-            Plan::make(&job.spec, &options, program.needs_nvcc(), &self.toolchain).map_err(Stop::Aborted)?;
-        record.diagnose(warnings).await;
-        options.targets = plan.real_targets();
-        let libraries = Selection::new(&options, &self.toolchain.site, Some(&self.toolchain));
-        libraries.extend(&mut options);
-        let folder = job.folder.clone();
-        let folders = &folder.folders;
-        job.spec.run.iter().flat_map(|run| &run.data_folders).try_for_each(|name| folder.make_folder(name))?;
-
-        let build = async {
-            let mut translation =
-                record.stage(Stage::Translate, translate::stage(&program, &options, &libraries, record)).await?;
-            let edited = match &program.edited_cuda {
-                Some(file) => Some(edited::adopt(file, &mut translation, &options, record).await?),
-                None => None,
-            };
-            record.keep_translation(&translation);
-            let build = Build {
-                worker: self,
-                tenant: &job.tenant,
-                program: &program,
-                translation: &translation,
-                edited: edited.as_ref(),
-                options: &options,
-                plan: &plan,
-                libraries: &libraries,
-                folders,
-                record,
-                loaded,
-                wants_sass: job.spec.disassemble || options.wanted.cubin,
-            };
-            build.all(&job.spec).await?;
-            let grants = Grants {
-                gpus: if plan.image.is_some() { job.spec.device_count() } else { 0 },
-                nvidia_libraries: if plan.image.is_some() { build.nvidia_libraries() } else { Vec::new() },
-                library_folders: libraries.from_site.iter().flat_map(|library| library.folders.clone()).collect(),
-            };
-            for kernel in &mut translation.manifest.kernels {
-                kernel.most_threads.take_if(|_| edited.is_some());
-                loaded.describe(kernel, plan.main_target);
-            }
-            Ok::<_, Stop>((translation, grants))
-        };
-        let too_long = |_| Stop::Aborted(format!("the build took more than {} s", BUILD_LIMIT.as_secs()));
-        let (translation, grants) = tokio::time::timeout(BUILD_LIMIT, build).await.map_err(too_long)??;
-
+    async fn build_and_run(
+        &self,
+        job: &Job,
+        input: Option<File>,
+        record: &Record,
+        loaded: &Loaded,
+        whereabouts: &Whereabouts,
+    ) -> Result<JobResult, Stop> {
+        let task = Task::new(self, &job.tenant, &job.spec, record).await?;
+        job.spec.run.iter().flat_map(|run| &run.data_folders).try_for_each(|name| job.folder.make_folder(name))?;
+        let runners = self.runners.as_ref().filter(|_| job.spec.action() == Action::Run);
+        let prepare = |manifest: &_| runners.into_iter().for_each(|runners| runners.prepare(&task.setup(manifest)));
+        let manifest = task.build(&job.folder.folders, loaded, prepare).await?;
         if job.spec.action() == Action::Build {
             return Ok(JobResult::exited(0));
         }
-        let sandbox = self.sandbox.as_ref().ok_or_else(|| Stop::Aborted("this worker only builds".into()))?;
-        let run =
-            run::Run { worker: self, sandbox, grants, plan: &plan, manifest: &translation.manifest, folders, record };
-        record.stage(Stage::Run, run.execute(job)).await
+        let runners = runners.ok_or_else(|| Stop::Aborted("this worker only builds".into()))?;
+        let setup = task.setup(&manifest);
+        let run = async {
+            let mut runner = runners.take(&setup).await.context("cannot start the program")?;
+            let folder = runner.adopt(&job.folder)?;
+            whereabouts.footprint.add_folder(&folder.folders.top);
+            let folders = &whereabouts.run_folder.get_or_init(|| folder).folders;
+            run::Run { task: &task, runners, setup: &setup, manifest: &manifest, folders }
+                .execute(runner, job, input)
+                .await
+        };
+        record.stage(Stage::Run, run).await
     }
+}
+
+#[derive(Default)]
+struct Whereabouts {
+    footprint: Arc<Footprint>,
+    /// The runner's folder, once the job's files have moved there.
+    run_folder: OnceLock<Arc<JobFolder>>,
 }
 
 /// The names of what is built, within the program's folder.

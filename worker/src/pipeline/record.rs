@@ -8,7 +8,10 @@ use std::{
 use cufo_compiler::{Code, Diagnostic, Manifest, Severity, Translation};
 use cufo_proto::{
     Bytes,
-    v1::{self, Artifact, ArtifactKind, Event, JobResult, JobSpec, Kernel, Stage, StageTime, StoredFile, event::Kind},
+    v1::{
+        self, Artifact, ArtifactKind, CacheUse, Event, JobResult, JobSpec, Kernel, Stage, StageTime, StoredFile,
+        event::Kind,
+    },
 };
 use cufo_runtime::report::{Activity, Total};
 use prost::Message;
@@ -23,8 +26,13 @@ const MAX_DIAGNOSTIC_BYTES: usize = 1 << 20;
 
 pub struct Record {
     events: mpsc::Sender<Event>,
+    /// Gets each artifact as it is kept, with its digest.
+    made: Option<mpsc::UnboundedSender<(String, Bytes)>>,
     gathered: Mutex<Gathered>,
 }
+
+/// How many diagnostics and artifacts a record had at some time.
+pub struct Mark(usize, usize);
 
 #[derive(Default)]
 struct Gathered {
@@ -34,8 +42,8 @@ struct Gathered {
 }
 
 impl Record {
-    pub fn new(events: mpsc::Sender<Event>) -> Self {
-        Self { events, gathered: Mutex::default() }
+    pub fn new(events: mpsc::Sender<Event>, made: Option<mpsc::UnboundedSender<(String, Bytes)>>) -> Self {
+        Self { events, made, gathered: Mutex::default() }
     }
 
     fn gathered(&self) -> MutexGuard<'_, Gathered> {
@@ -44,6 +52,45 @@ impl Record {
 
     pub fn update(&self, change: impl FnOnce(&mut JobResult)) {
         change(&mut self.gathered().result);
+    }
+
+    pub fn looked_up(&self, cache: impl FnOnce(&mut JobResult) -> &mut Option<CacheUse>, is_hit: bool) {
+        self.update(|result| {
+            let used = cache(result).get_or_insert_default();
+            *(if is_hit { &mut used.hits } else { &mut used.misses }) += 1;
+        });
+    }
+
+    pub fn mark(&self) -> Mark {
+        let gathered = self.gathered();
+        Mark(gathered.result.diagnostics.len(), gathered.artifacts.len())
+    }
+
+    /// What a build has added since the mark, with the contents of its artifacts.
+    pub fn built_since(&self, Mark(diagnostics, artifacts): Mark) -> (JobResult, Vec<Bytes>) {
+        let Gathered { result, artifacts: contents, .. } = &*self.gathered();
+        let built = JobResult {
+            diagnostics: result.diagnostics[diagnostics..].into(),
+            artifacts: result.artifacts[artifacts..].into(),
+            kernels: result.kernels.clone(),
+            toolkit: result.toolkit.clone(),
+            targets: result.targets.clone(),
+            ..JobResult::default()
+        };
+        (built, contents[artifacts..].into())
+    }
+
+    /// Adds what [`Self::built_since`] gave for an earlier job.
+    pub async fn replay(&self, built: JobResult, contents: impl Fn(usize) -> Bytes) {
+        let JobResult { diagnostics, artifacts, kernels, toolkit, targets, .. } = built;
+        self.update(|result| (result.kernels, result.toolkit, result.targets) = (kernels, toolkit, targets));
+        artifacts.into_iter().enumerate().for_each(|(at, artifact)| self.add(artifact, contents(at)));
+        for diagnostic in diagnostics {
+            let admitted = self.gathered().admit(diagnostic);
+            if let Some(diagnostic) = admitted {
+                self.send(Kind::Diagnostic(diagnostic)).await;
+            }
+        }
     }
 
     pub async fn send(&self, kind: Kind) {
@@ -88,8 +135,15 @@ impl Record {
     pub fn keep(&self, name: String, kind: ArtifactKind, target: u32, contents: impl Into<Bytes>) {
         let contents = contents.into();
         let file = StoredFile { digest: hex::encode(Sha256::digest(&contents)), size_bytes: contents.len() as u64 };
+        self.add(Artifact { name, kind: kind.into(), target, file: Some(file) }, contents);
+    }
+
+    fn add(&self, artifact: Artifact, contents: Bytes) {
+        if let Some((made, file)) = self.made.as_ref().zip(artifact.file.as_ref()) {
+            made.send((file.digest.clone(), contents.clone())).ok();
+        }
         let mut gathered = self.gathered();
-        gathered.result.artifacts.push(Artifact { name, kind: kind.into(), target, file: Some(file) });
+        gathered.result.artifacts.push(artifact);
         gathered.artifacts.push(contents);
     }
 

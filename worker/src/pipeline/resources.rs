@@ -27,6 +27,14 @@ const MOST_DETAILED_ENTRIES: usize = 1000;
 pub struct Loaded(OnceLock<HashMap<String, Demand>>);
 
 impl Loaded {
+    pub fn demands(&self) -> Option<&HashMap<String, Demand>> {
+        self.0.get()
+    }
+
+    pub fn set_demands(&self, demands: Option<HashMap<String, Demand>>) {
+        demands.into_iter().for_each(|demands| _ = self.0.set(demands));
+    }
+
     /// Lets the CPU device refuse the blocks that a GPU of this target would.
     pub fn describe(&self, kernel: &mut Kernel, target: u32) {
         let built = |symbol: &String| {

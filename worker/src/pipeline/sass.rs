@@ -17,7 +17,7 @@ impl Build<'_> {
     /// Does nothing unless the job wants it and some toolkit has the disassembler. The job does not need it to succeed.
     pub async fn disassemble(&self, cubin: &[u8], target: u32) -> Result<(), Stop> {
         let toolkits = self.plan.toolkit.iter().chain(&self.worker.toolchain.toolkits);
-        let found = toolkits.filter(|_| self.wants_sass).find_map(|toolkit| toolkit.find(Part::Disassembler));
+        let found = toolkits.filter(|_| self.wants_sass()).find_map(|toolkit| toolkit.find(Part::Disassembler));
         let Some(disassembler) = found else { return Ok(()) };
         let folder = self.folder(&format!("sass-{target}"))?;
         let [input, output, log] = ["cubin", "sass", "log"].map(|name| folder.join(name));

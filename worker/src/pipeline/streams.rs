@@ -1,10 +1,10 @@
-//! Reads the output of a running program, and the signal that ended it.
+//! Reads the output of a running program.
 
 use std::time::Duration;
 
 use cufo_proto::v1::{Output, Stream, event::Kind};
 use futures_util::{StreamExt, TryStreamExt, stream::select};
-use tokio::{io::AsyncReadExt, net::unix::pipe::Receiver};
+use tokio::net::unix::pipe::Receiver;
 use tokio_util::{io::ReaderStream, sync::CancellationToken};
 
 use super::Record;
@@ -60,11 +60,5 @@ impl<'a> Streams<'a> {
                 return self.overflowed.cancel();
             }
         }
-    }
-
-    pub async fn read_signal(&self, pipe: Receiver) -> Option<i32> {
-        let mut text = String::new();
-        self.unless_abandoned(pipe.take(2).read_to_string(&mut text)).await;
-        text.parse().ok()
     }
 }

@@ -7,6 +7,8 @@ use std::{
 
 use anyhow::{Result, ensure};
 
+use crate::folder::entries;
+
 /// What every GPU needs. WSL has `dxg` in place of NVIDIA's own files.
 const SHARED: [&str; 4] = ["nvidiactl", "nvidia-uvm", "nvidia-uvm-tools", "dxg"];
 
@@ -15,10 +17,6 @@ pub struct GpuFiles {
     shared: Vec<PathBuf>,
     /// For each of the worker's GPUs, in its order.
     own: Vec<Vec<PathBuf>>,
-}
-
-fn entries(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 impl GpuFiles {
@@ -33,7 +31,7 @@ impl GpuFiles {
                 .and_then(|name| name.to_str()?.strip_prefix("nvidia"))
                 .is_some_and(|it| it.parse::<u32>().is_ok())
         };
-        let all: Vec<_> = entries(dev.clone()).filter(is_gpu).collect();
+        let all: Vec<_> = entries(&dev).filter(is_gpu).collect();
         let own = |uuid: &String| {
             let description = descriptions.iter().find(|text| text.contains(uuid));
             if let Some(minor) =

@@ -4,6 +4,7 @@ mod bubblewrap;
 mod gpus;
 mod libraries;
 pub mod runner;
+pub(crate) mod standby;
 mod syscalls;
 pub(crate) mod watchdog;
 
@@ -34,6 +35,8 @@ use crate::{
     toolchain::{Toolchain, find_tool},
 };
 
+pub(crate) const VISIBLE_GPUS: &str = "CUDA_VISIBLE_DEVICES";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isolation {
     Bubblewrap,
@@ -54,7 +57,7 @@ pub(crate) struct Folders {
 }
 
 /// What one run gets beyond what every run does.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Grants {
     /// How many of the worker's GPUs, from its first.
     pub gpus: usize,
@@ -85,20 +88,37 @@ pub(crate) struct Sandbox {
     bubblewrap: Option<Bubblewrap>,
     library_folders: Vec<PathBuf>,
     data_folders: Vec<PathBuf>,
+    /// Where the compilers and the toolkits are installed.
+    tool_folders: Vec<PathBuf>,
     gpu_files: GpuFiles,
+    /// In the worker's order.
+    gpu_names: Vec<String>,
 }
 
 impl Sandbox {
     pub async fn new(isolation: Isolation, toolchain: &Toolchain, scratch: &Path) -> Result<Self> {
         let (library_folders, data_folders) = (libraries::folders(toolchain)?, toolchain.site.data.clone());
-        let mut sandbox =
-            Self { bubblewrap: None, library_folders, data_folders: Vec::new(), gpu_files: GpuFiles::default() };
+        let gpu_names = match env::var(VISIBLE_GPUS) {
+            // The driver gives a slice's UUID as if it were a whole GPU's.
+            Ok(given) if given.starts_with("MIG-") => given.split(',').map_into().collect(),
+            _ => toolchain.gpus.iter().flat_map(|gpus| gpus.uuids.clone()).collect(),
+        };
+        let mut sandbox = Self {
+            bubblewrap: None,
+            library_folders,
+            data_folders: Vec::new(),
+            tool_folders: toolchain.folders(),
+            gpu_files: GpuFiles::default(),
+            gpu_names,
+        };
         if isolation == Isolation::Bubblewrap {
             sandbox.set_up_bubblewrap(toolchain, scratch).await.map_err(|error| {
                 anyhow!("cannot sandbox programs: {error:#}\n`--no-sandbox` runs them without, if you trust them")
             })?;
             let of_site = toolchain.site.mounts().cloned().collect();
-            for (folders, whose) in [(toolchain.folders(), "a compiler or a toolkit"), (of_site, "the site file")] {
+            for (folders, whose) in
+                [(sandbox.tool_folders.clone(), "a compiler or a toolkit"), (of_site, "the site file")]
+            {
                 let library_folders =
                     folders.into_iter().filter(|it| it.exists() && !it.starts_with("/usr") && !has_its_own(it));
                 let grants = Grants { library_folders: library_folders.collect(), ..Grants::default() };
@@ -189,6 +209,7 @@ impl Sandbox {
         command.current_dir(&folders.work).env_clear().env("HOME", home).env("TMPDIR", temporary);
         // The driver would keep what it compiles in the home folder, whose files go back to the user.
         command.envs((grants.gpus > 0).then(|| ("CUDA_CACHE_PATH", temporary.join("cuda"))));
+        command.envs((grants.gpus > 0).then(|| (VISIBLE_GPUS, self.gpu_names.iter().take(grants.gpus).join(","))));
         // Under OpenMP all local arrays are on the threads' stacks. Untouched pages cost nothing.
         command.env("OMP_STACKSIZE", "256M");
         command.env("PATH", "/usr/local/bin:/usr/bin:/bin");
@@ -199,11 +220,11 @@ impl Sandbox {
         Ok(self.without_root(command))
     }
 
-    /// The command that starts a compiler in `current`, with one folder to write in and some to read.
+    /// The command that starts a compiler in `current`, with one folder to write in and some to read besides its own.
     pub fn tool(&self, tool: Tool, writable: &Path, current: &Path, readable: &[PathBuf]) -> io::Result<Command> {
         let Some(bubblewrap) = &self.bubblewrap else { return Ok(tool.unconfined()) };
         // The linker reads the run-time libraries, which a compiler's own folders may only link to.
-        let readable = [readable, &self.library_folders].concat();
+        let readable = [&self.tool_folders, readable, &self.library_folders].concat();
         bubblewrap.tool(tool, writable, current, &readable).map(|command| self.without_root(command))
     }
 

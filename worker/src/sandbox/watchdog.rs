@@ -1,8 +1,7 @@
 //! Holds a job's compilers and program to the worker's limits, from outside the sandbox.
 //!
 //! No `rlimit` can do it: CUDA and the CPU device reserve far more memory than they use, and a limit on a file's size
-//! says nothing of their number. Control groups could, but few hosts delegate them. A worker does one job at a time, so
-//! all that descends from it is that job's.
+//! says nothing of their number. Control groups could, but few hosts delegate them.
 
 use std::{
     collections::HashSet,
@@ -10,15 +9,15 @@ use std::{
     io::{self, ErrorKind},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use bytesize::ByteSize;
-use nix::{
-    sys::signal::{Signal, killpg},
-    unistd::Pid,
-};
+use nix::sys::signal::{Signal, killpg};
 use tokio::{task::spawn_blocking, time::sleep};
+
+use crate::{folder::entries, process::Footprint};
 
 const PROCESS_PERIOD: Duration = Duration::from_millis(25);
 const DISK_PERIOD: Duration = Duration::from_millis(100);
@@ -33,21 +32,26 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// With one part in so many of the memory and the disk.
+    pub(crate) fn share(self, parts: u64) -> Self {
+        Self { memory_bytes: self.memory_bytes / parts, disk_bytes: self.disk_bytes / parts, ..self }
+    }
+
     /// Ends only when the job is over a limit, and says which. Its processes have then been killed.
-    pub(crate) async fn watch(self, folder: &Path) -> String {
-        let folder = folder.to_owned();
+    pub(crate) async fn watch(self, job: Arc<Footprint>) -> String {
+        let (one, other) = (job.clone(), job.clone());
         let excess = tokio::select! {
             // A new process shares its parent's pages for a moment, so one look is not enough.
-            excess = until(PROCESS_PERIOD, 2, move || self.check_processes()) => excess,
-            excess = until(DISK_PERIOD, 1, move || self.check_disk(&folder)) => excess,
+            excess = until(PROCESS_PERIOD, 2, move || self.check_processes(&one)) => excess,
+            excess = until(DISK_PERIOD, 1, move || self.check_disk(&other)) => excess,
         };
-        // Each leads a group, and takes its sandbox along.
-        children("self").into_iter().for_each(|child| _ = killpg(Pid::from_raw(child), Signal::SIGKILL));
+        // Each takes its sandbox along.
+        job.leaders().into_iter().for_each(|leader| _ = killpg(leader, Signal::SIGKILL));
         excess
     }
 
-    fn check_processes(self) -> Option<String> {
-        let all = descendants(self.processes);
+    fn check_processes(self, job: &Footprint) -> Option<String> {
+        let all = descendants(job, self.processes);
         if all.len() > self.processes {
             return Some(format!("the job started more than the worker's limit of {} processes", self.processes));
         }
@@ -56,11 +60,11 @@ impl Limits {
             .then(|| format!("the job used more than the worker's limit of {} of memory", ByteSize(self.memory_bytes)))
     }
 
-    pub(crate) fn check_disk(self, folder: &Path) -> Option<String> {
-        match disk_use(folder) {
+    pub(crate) fn check_disk(self, job: &Footprint) -> Option<String> {
+        match disk_use(&job.folders()) {
             Ok((names, _)) if names > MAX_NAMES => Some(format!("the job made more than {MAX_NAMES} files")),
             Ok((_, bytes)) => {
-                (bytes + nameless_bytes(descendants(self.processes)) > self.disk_bytes).then(|| self.full_disk())
+                (bytes + nameless_bytes(descendants(job, self.processes)) > self.disk_bytes).then(|| self.full_disk())
             }
             Err(error) => Some(format!("the job made a folder whose size the worker cannot measure: {error}")),
         }
@@ -94,19 +98,15 @@ pub fn can_see() -> bool {
     Path::new(&format!("/proc/self/task/{}/children", std::process::id())).exists()
 }
 
-fn entries(folder: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
-fn children(process: impl std::fmt::Display) -> Vec<i32> {
+fn children(process: i32) -> Vec<i32> {
     let lists =
         entries(format!("/proc/{process}/task")).filter_map(|task| fs::read_to_string(task.join("children")).ok());
     lists.flat_map(|list| list.split_whitespace().filter_map(|id| id.parse().ok()).collect::<Vec<_>>()).collect()
 }
 
 /// It stops looking once it has more than `enough`.
-fn descendants(enough: usize) -> Vec<i32> {
-    let (mut all, mut next) = (children("self"), 0);
+fn descendants(job: &Footprint, enough: usize) -> Vec<i32> {
+    let (mut all, mut next): (Vec<_>, _) = (job.leaders().into_iter().map(|leader| leader.as_raw()).collect(), 0);
     while let Some(&process) = all.get(next).filter(|_| all.len() <= enough) {
         all.extend(children(process));
         next += 1;
@@ -137,10 +137,10 @@ fn memory_bytes(process: i32) -> Option<u64> {
     )
 }
 
-/// The names under a folder, and their bytes. What goes while it is counted is passed over.
-fn disk_use(folder: &Path) -> io::Result<(u64, u64)> {
+/// The names under some folders, and their bytes. What goes while it is counted is passed over.
+fn disk_use(folders: &[PathBuf]) -> io::Result<(u64, u64)> {
     let (mut names, mut bytes) = (0, 0);
-    for entry in walkdir::WalkDir::new(folder).into_iter().take(MAX_NAMES as usize + 1) {
+    for entry in folders.iter().flat_map(walkdir::WalkDir::new).take(MAX_NAMES as usize + 1) {
         match entry.and_then(|entry| entry.metadata()).map_err(|error| error.into_io_error()) {
             Ok(metadata) => (names, bytes) = (names + 1, bytes + metadata.blocks() * 512),
             Err(Some(error)) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {

@@ -6,9 +6,11 @@ pub mod health;
 pub(crate) mod jitlink;
 pub mod link_tool;
 pub(crate) mod nvrtc;
+pub mod nvrtc_helper;
 pub mod nvrtc_tool;
 pub(crate) mod occupancy;
 pub(crate) mod ptxas;
+pub(crate) mod stamps;
 pub mod toolkits;
 mod tools;
 pub mod wheels;
@@ -27,15 +29,15 @@ use cufo_proto::v1::{self, Capabilities};
 pub use gpu::{Gpus, driver_version};
 use itertools::Itertools;
 pub use nvrtc::{Nvrtc, Version};
+use stamps::Driver;
 pub use toolkits::{Part, Toolkit};
-pub(crate) use tools::order;
-use tools::serve_as_tool;
+pub(crate) use tools::{order, serve_as_tool};
 
-use crate::{libraries::SYSTEM, site::Site, wire};
+use crate::{folder::entries, libraries::SYSTEM, site::Site, wire};
 
 pub struct Toolchain {
-    gfortran: Option<PathBuf>,
-    gxx: Option<PathBuf>,
+    gfortran: Option<Driver>,
+    gxx: Option<Driver>,
     /// In order of preference.
     pub toolkits: Vec<Arc<Toolkit>>,
     /// Why each toolkit that is there but missing from `toolkits` could not be loaded.
@@ -63,8 +65,8 @@ impl Toolchain {
         Self {
             system_libraries: SYSTEM.into_iter().filter_map(system_library).collect(),
             site,
-            gfortran,
-            gxx: find_tool("g++"),
+            gfortran: gfortran.map(|path| Driver::new(path, "f951")),
+            gxx: find_tool("g++").map(|path| Driver::new(path, "cc1plus")),
             toolkits,
             broken_toolkits,
             gpus: if with_gpus { Gpus::probe() } else { Err("none was asked for".into()) },
@@ -72,13 +74,25 @@ impl Toolchain {
     }
 
     pub fn gfortran(&self) -> Result<&Path> {
-        self.gfortran.as_deref().context("gfortran is not on the PATH; install the package `gfortran`")
+        self.gfortran
+            .as_ref()
+            .map(|driver| &*driver.path)
+            .context("gfortran is not on the PATH; install the package `gfortran`")
     }
 
     pub fn gxx(&self) -> Result<&Path> {
         self.gxx
-            .as_deref()
+            .as_ref()
+            .map(|driver| &*driver.path)
             .context("g++, which the CPU device and C sources need, is not on the PATH; install the package `g++`")
+    }
+
+    pub(crate) fn gfortran_stamp(&self) -> String {
+        self.gfortran.as_ref().map(Driver::stamp).unwrap_or_default()
+    }
+
+    pub(crate) fn gxx_stamp(&self) -> String {
+        self.gxx.as_ref().map(Driver::stamp).unwrap_or_default()
     }
 
     /// The file of one of NVIDIA's libraries that suits the driver, from `preferred` if that has it.
@@ -93,7 +107,7 @@ impl Toolchain {
 
     /// The folders that the compilers and the toolkits are installed in.
     pub(crate) fn folders(&self) -> Vec<PathBuf> {
-        let compilers = self.gfortran.iter().chain(&self.gxx).flat_map(|compiler| installation(compiler));
+        let compilers = self.gfortran.iter().chain(&self.gxx).flat_map(|compiler| installation(&compiler.path));
         self.toolkits.iter().flat_map(|toolkit| toolkit.folders()).chain(compilers).unique().collect()
     }
 
@@ -152,8 +166,7 @@ fn installed_under(prefix: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let is_part = |name: &str| {
         USUAL.contains(&name) || name.starts_with(&format!("{}-", env::consts::ARCH)) && name.contains("-linux")
     };
-    let entries = std::fs::read_dir(prefix).into_iter().flatten().flatten();
-    entries.filter(move |entry| entry.file_name().to_str().is_some_and(is_part)).map(|entry| entry.path())
+    entries(prefix.to_owned()).filter(move |path| path.file_name().and_then(|name| name.to_str()).is_some_and(is_part))
 }
 
 /// Tools run in other folders, so the path must be absolute.

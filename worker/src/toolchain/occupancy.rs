@@ -11,7 +11,7 @@ const REGISTERS: u32 = 64 << 10;
 const REGISTER_LOT: u32 = 256;
 
 /// What an entry point asks of a multiprocessor.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Demand {
     /// Of each thread.
     pub registers: u32,

@@ -2,7 +2,7 @@
 
 use std::{
     cmp::Reverse,
-    env, fs,
+    env,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -12,7 +12,8 @@ use cufo_compiler::Library;
 use itertools::Itertools;
 use nix::unistd::geteuid;
 
-use super::{Nvrtc, Version, installed_under};
+use super::{Nvrtc, Version, installed_under, stamps};
+use crate::folder::entries;
 
 /// What a toolkit may have or lack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,7 +82,7 @@ impl Root {
             let major = path.file_name().and_then(|name| name.to_str()?.strip_prefix(&prefix));
             major.is_some_and(|major| major.parse::<u32>().is_ok())
         };
-        entries(&self.libraries).find(is_library)
+        entries(&self.libraries).filter(is_library).min()
     }
 
     pub fn find(&self, part: Part) -> Option<PathBuf> {
@@ -120,6 +121,12 @@ impl Toolkit {
         self.roots.iter().find_map(|root| root.find(part))
     }
 
+    /// Of the parts that make code.
+    pub(crate) fn stamp(&self) -> String {
+        let parts = [Part::Linker, Part::DeviceRuntime, Part::Disassembler].map(|part| self.find(part));
+        [&self.nvrtc.path].into_iter().chain(parts.iter().flatten()).map(|path| stamps::of(path)).join(" ")
+    }
+
     pub(crate) fn folders(&self) -> impl Iterator<Item = PathBuf> {
         self.roots.iter().flat_map(|root| {
             let parts = installed_under(&root.top).filter(|part| !part.starts_with(&root.libraries)).collect_vec();
@@ -148,10 +155,6 @@ pub fn installed_folder() -> Result<PathBuf> {
     Ok(std::path::absolute(home.context("this user has no home folder; set CUFO_HOME")?)?.join("toolkits"))
 }
 
-pub(super) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).sorted()
-}
-
 /// Every toolkit with a usable NVRTC, once for each version, and why any other is not usable.
 /// The host's own comes first, then those of `cufo setup` from the newest.
 pub fn load_all() -> (Vec<Arc<Toolkit>>, Vec<String>) {
@@ -165,7 +168,7 @@ pub fn load_all() -> (Vec<Arc<Toolkit>>, Vec<String>) {
         ],
     };
     let system = candidates.into_iter().find(|root| root.find(Part::Nvrtc).is_some());
-    let ours = installed_folder().into_iter().flat_map(|folder| entries(&folder)).map(Root::flat);
+    let ours = installed_folder().into_iter().flat_map(entries).sorted().map(Root::flat);
 
     let load = |root: Root| {
         let path = root.find(Part::Nvrtc)?;

@@ -1,4 +1,4 @@
-//! What the hidden subcommands that stand for NVIDIA's libraries share: they get their orders in a file.
+//! What the hidden subcommands that stand for compilers share: they get their orders in a file.
 
 use std::{fs, io, path::Path, process::exit, thread};
 
@@ -21,7 +21,7 @@ pub(crate) fn order(
 }
 
 /// Exits with 0 if `work` gives true, with 1 if it gives false, and with 2 if it could not be done.
-pub(super) fn serve_as_tool<Orders: DeserializeOwned + 'static>(
+pub(crate) fn serve_as_tool<Orders: DeserializeOwned + 'static>(
     name: &str,
     orders: &Path,
     work: fn(Orders) -> Result<bool>,

@@ -9,8 +9,9 @@ use tokio::process::Command;
 
 use super::{
     Version,
-    toolkits::{Part, Root, entries},
+    toolkits::{Part, Root},
 };
+use crate::folder::entries;
 use crate::process::run_tool;
 
 /// The wheels of one CUDA release.
@@ -88,7 +89,7 @@ impl Release {
             tools.iter().chain(&["include"]).try_for_each(|name| merge(&package.join(name), &folder.join(name)))?;
             merge(&package.join("lib"), folder)
         };
-        let unpacked = entries(&staging.path().join("nvidia")).try_for_each(|package| unpack(&package));
+        let unpacked = entries(staging.path().join("nvidia")).sorted().try_for_each(|package| unpack(&package));
         unpacked.with_context(|| format!("cannot write in {}", folder.display()))?;
         let missing = self.lacks(parts)?;
         ensure!(missing.is_empty(), "the wheels have no {}", missing.iter().map(|part| part.name()).join(", "));
@@ -102,7 +103,7 @@ fn merge(from: &Path, to: &Path) -> io::Result<()> {
         fs::create_dir_all(to.with_file_name(""))?;
         return fs::rename(from, to);
     }
-    for path in entries(from) {
+    for path in entries(from).sorted() {
         let name = path.file_name().unwrap_or_default();
         // `.alt.so` is a second build of a library, which cufo never loads.
         if [".alt.so", ".py", "cmake"].iter().any(|unused| name.to_string_lossy().contains(unused)) {

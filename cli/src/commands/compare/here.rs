@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Bench, Capture};
 use crate::{
-    args::SandboxArgs,
+    args::LocalArgs,
     commands::job::{fill_folder, local_worker},
     request::{Request, variants::Variants},
 };
@@ -33,7 +33,7 @@ pub struct Here {
 }
 
 impl Here {
-    pub async fn new(site: Site, mut variants: Variants, local: &SandboxArgs) -> Result<Self> {
+    pub async fn new(site: Site, mut variants: Variants, local: &LocalArgs) -> Result<Self> {
         let worker = local_worker(&mut variants.requests[0].spec, site, local).await?;
         let device = variants.requests[0].spec.device();
         variants.requests.iter_mut().flat_map(|request| &mut request.spec.run).for_each(|run| run.set_device(device));
@@ -63,6 +63,7 @@ impl Bench for Here {
             time_limit: spec.time_limit_seconds().map(Duration::from_secs_f64),
             max_output_bytes: None,
             return_limits: ReturnLimits::NONE,
+            artifacts: None,
         };
         let interruption = async {
             stop.cancelled().await;

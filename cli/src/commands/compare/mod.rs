@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::{
-    args::{CompareArgs, SandboxArgs},
+    args::{CompareArgs, LocalArgs},
     comparison::{
         Comparison,
         lines::Leeway,
@@ -59,7 +59,7 @@ pub async fn compare(
     site_file: Option<&Path>,
     variants: Variants,
     args: CompareArgs,
-    local: &SandboxArgs,
+    local: &LocalArgs,
 ) -> Result<u8> {
     let rule = Rule::new(&args)?;
     let leeway = Leeway { relative: args.tolerance, absolute: args.abs_tolerance, ignored: args.ignore };

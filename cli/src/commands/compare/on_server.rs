@@ -34,6 +34,7 @@ impl OnServer {
             let sent = specs.first().and_then(|first| first.run.clone());
             if sent.is_some() {
                 request.data.clear();
+                request.spec.run.iter_mut().for_each(|run| run.data.clear());
             }
             request.standard_input = standard_input.take();
             let (mut spec, _) = remote.prepare(request, false).await?;

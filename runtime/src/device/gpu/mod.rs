@@ -62,6 +62,7 @@ numbered! {
 }
 
 // These come after the macros that they use.
+pub mod early;
 mod graphs;
 mod memory;
 mod streams;

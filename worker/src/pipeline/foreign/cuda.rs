@@ -60,7 +60,7 @@ impl<'a> Foreign<'a> {
 
     /// A library of its own keeps nvcc's code on the real CUDA runtime and the real `malloc`.
     pub(super) async fn cuda_library(&self) -> Result<Vec<PathBuf>, Stop> {
-        let (plan, record) = (self.build.plan, self.build.record);
+        let (plan, record) = (&self.build.plan, self.build.record);
         let target = plan.native_target.unwrap_or(plan.main_target);
         let library = self.folder.join(CUDA_LIBRARY);
         let (mut link, mut is_sound) = (self.nvcc(target)?, true);
@@ -74,7 +74,7 @@ impl<'a> Foreign<'a> {
         let runtime = self.build.toolkit()?.require(Part::DeviceRuntime)?;
         link.arg("-L").arg(runtime.with_file_name("")).args(["-shared", "-o"]).arg(&library);
         link.args(["-Xlinker", &format!("-soname={CUDA_LIBRARY}")]);
-        let nvidia = self.build.nvidia_libraries();
+        let nvidia = self.build.nvidia_libraries(&self.build.translation.manifest);
         link.args(nvidia.iter().flat_map(|path| [Path::new("-Xlinker"), path]));
         if !is_sound || record.diagnose(self.run(link, "the `.cu` files", Code::Link).await?).await {
             return Err(Stop::CompileError);

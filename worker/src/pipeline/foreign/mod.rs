@@ -6,6 +6,7 @@ use std::{ffi::OsString, fs, io, path::PathBuf};
 
 use anyhow::Context;
 use cufo_compiler::{Code, Diagnostic, Severity};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use tokio::process::Command;
 
@@ -51,13 +52,13 @@ impl<'a> Foreign<'a> {
     }
 
     fn units(&self, wanted: impl Fn(Language) -> bool) -> impl Iterator<Item = (usize, &'a Unit)> {
-        self.build.program.units.iter().enumerate().filter(move |(_, unit)| wanted(unit.language))
+        self.build.task.program.units.iter().enumerate().filter(move |(_, unit)| wanted(unit.language))
     }
 
     /// Compiles the host code. Gives what the linker needs for it.
     pub async fn host(&self) -> Result<Vec<PathBuf>, Stop> {
         let (mut linked, mut is_sound) = (Vec::new(), true);
-        for (index, unit) in self.units(|language| language != Language::Cuda) {
+        let compile = async |(index, unit): (usize, &Unit)| {
             let mut gxx = self.tool(Tool::At(self.build.worker.toolchain.gxx()?))?;
             if unit.language == Language::C {
                 gxx.args(["-x", "c", "-fcommon"]).args(OLD_C.map(|habit| format!("-Wno-error={habit}")));
@@ -67,7 +68,12 @@ impl<'a> Foreign<'a> {
                 .args(self.system_headers().into_iter().flat_map(|path| ["-idirafter".into(), path]));
             let object = self.folder.join(format!("{index}.o"));
             gxx.arg("-c").arg(self.tree.path(&unit.name)).arg("-o").arg(&object);
-            is_sound &= !self.build.record.diagnose(self.run(gxx, &unit.name, Code::Host).await?).await;
+            Ok::<_, Stop>((object, self.run(gxx, &unit.name, Code::Host).await?))
+        };
+        let compiled = stream::iter(self.units(|language| language != Language::Cuda)).map(compile);
+        let compiled: Vec<_> = compiled.buffered(self.build.worker.compilers_at_once()).try_collect().await?;
+        for (object, diagnostics) in compiled {
+            is_sound &= !self.build.record.diagnose(diagnostics).await;
             linked.push(object);
         }
         if self.units(|language| language == Language::Cxx).next().is_some() {
