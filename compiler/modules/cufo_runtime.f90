@@ -286,10 +286,14 @@ contains
     integer(1), optional :: sought(:)
     integer(1), target :: bytes(width)
     integer(8), parameter :: stars(3) = cufo_star
-    integer(1) :: start(16)
-    start = 0
-    start(:8) = transfer(starts(merge(1, 2, size(array, kind=8) > 0)), start, 8)
-    bytes = start(:width)
+    integer(8) :: start
+    integer :: byte
+    start = starts(merge(1, 2, size(array, kind=8) > 0))
+    ! A `transfer` to an array would allocate.
+    bytes = 0
+    do byte = 1, min(width, 8)
+      bytes(byte) = transfer(shiftr(start, 8 * (byte - 1)), 0_1)
+    end do
     call cufo_configure(site, kernel, stars, stars, 0_8, stream)
     call cufo_pass([1_8, size(array, kind=8), 1_8])
     call cufo_pass(array)
@@ -338,6 +342,12 @@ contains
     use, intrinsic :: iso_c_binding
     integer(8), value :: address
     cufo_pointer = transfer(address, c_null_ptr)
+  end function
+
+  elemental integer(8) function cufo_bits(pointer)
+    use, intrinsic :: iso_c_binding
+    type(c_ptr), intent(in) :: pointer
+    cufo_bits = transfer(pointer, 0_8)
   end function
 
   ! gfortran checks a constant format even if no run comes to it, and cannot see through this.

@@ -41,7 +41,7 @@ pub struct Dim {
 }
 
 /// An array or a scalar in either memory. Data that is absent or not allocated has the address 0.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Data {
     pub address: usize,
     pub element_bytes: usize,
@@ -61,25 +61,35 @@ impl Argument {
 
     /// `spaced` is for a pointer or a component, whose elements may lie within larger ones.
     pub fn read(self, spaced: bool) -> Data {
+        let mut data = Data::default();
+        self.read_into(spaced, &mut data);
+        data
+    }
+
+    pub fn read_into(self, spaced: bool, data: &mut Data) {
+        data.clear();
         // SAFETY: gfortran passes null or a descriptor that lives for the call.
         let Some(descriptor) = unsafe { self.0.as_ref() }.filter(|descriptor| descriptor.base != 0) else {
-            return Data::default();
+            return;
         };
         // SAFETY: as many dimensions as its rank follow a descriptor.
         let dims = unsafe { std::slice::from_raw_parts(self.0.add(1).cast::<RawDim>(), descriptor.rank as usize) };
         let unit = if spaced { descriptor.span } else { descriptor.element_bytes as isize };
-        let dim = |dim: &RawDim| Dim { extent: (dim.upper - dim.lower + 1).max(0), stride: dim.stride * unit };
-        Data {
-            address: descriptor.base,
-            element_bytes: descriptor.element_bytes,
-            is_integer: descriptor.class == INTEGER_CLASS,
-            dims: dims.iter().map(dim).collect(),
+        (data.address, data.element_bytes) = (descriptor.base, descriptor.element_bytes);
+        data.is_integer = descriptor.class == INTEGER_CLASS;
+        for dim in dims {
+            data.dims.push(Dim { extent: (dim.upper - dim.lower + 1).max(0), stride: dim.stride * unit });
         }
     }
 
     /// The bytes of a contiguous value on the host.
     pub fn bytes(self) -> SmallVec<[u8; 24]> {
         self.data().host_bytes()
+    }
+
+    /// Shows `look` a contiguous list of `integer(8)`.
+    pub fn with_longs<T>(self, look: impl FnOnce(&[i64]) -> T) -> T {
+        self.data().with_bytes(|bytes| look(if bytes.is_empty() { &[] } else { bytemuck::cast_slice(bytes) }))
     }
 
     pub fn is_real(self) -> bool {
@@ -96,17 +106,25 @@ impl Argument {
 
 /// The integers of `width` bytes each that `bytes` holds.
 pub fn integers(bytes: &[u8], width: usize) -> impl Iterator<Item = i64> {
-    bytes.chunks_exact(width).map(|chunk| {
-        chunk
-            .iter()
-            .rev()
-            .fold(i64::from(chunk[chunk.len() - 1] as i8 >> 7), |value, &byte| value << 8 | i64::from(byte))
+    bytes.chunks_exact(width).map(|chunk| match (chunk.first_chunk(), chunk.first_chunk()) {
+        (Some(&long), _) => i64::from_le_bytes(long),
+        (_, Some(&word)) => i32::from_le_bytes(word).into(),
+        _ => {
+            let sign = i64::from(chunk[chunk.len() - 1] as i8 >> 7);
+            chunk.iter().rev().fold(sign, |value, &byte| value << 8 | i64::from(byte))
+        }
     })
 }
 
 impl Data {
     pub fn bytes_at(address: usize, bytes: usize) -> Self {
         Self { address, element_bytes: bytes, ..Self::default() }
+    }
+
+    /// Makes it absent.
+    pub fn clear(&mut self) {
+        (self.address, self.element_bytes, self.is_integer) = (0, 0, false);
+        self.dims.clear();
     }
 
     /// Shows `look` the bytes of a contiguous value on the host.

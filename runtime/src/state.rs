@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Write;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use cufo_compiler::{Code, Diagnostic, Manifest, Severity};
@@ -56,6 +56,8 @@ pub struct Runtime {
     pub events: Handles,
     pub graphs: Graphs,
     pub occupancy: Occupancy,
+    /// Goes up when memory or a setting changes, and so what a launch has worked out may not hold for the next.
+    revision: AtomicU64,
     /// Pairs of a device and another whose memory it may use.
     peers: Mutex<BTreeSet<(usize, usize)>>,
     pub reports: Mutex<File>,
@@ -112,6 +114,7 @@ impl Runtime {
             events: Handles::default(),
             graphs: Graphs::default(),
             occupancy: Occupancy::default(),
+            revision: AtomicU64::new(0),
             peers: Mutex::default(),
             reports: Mutex::new(reports),
             refused_launches: Mutex::default(),
@@ -123,6 +126,15 @@ impl Runtime {
     /// The index of the calling thread's device.
     pub fn current_device(&self) -> usize {
         CURRENT_DEVICE.get()
+    }
+
+    pub fn revision(&self) -> u64 {
+        self.revision.load(Ordering::Acquire)
+    }
+
+    /// To be called after the change.
+    pub fn revise(&self) {
+        self.revision.fetch_add(1, Ordering::Release);
     }
 
     pub fn thread_number(&self) -> u32 {

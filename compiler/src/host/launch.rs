@@ -78,9 +78,8 @@ impl<'a> Rewriter<'_, 'a> {
         let symbol = self.program[dummy].clone();
         if symbol.has(Flags::VALUE) {
             self.evaluate(actual)?;
-            return Ok(vec![
-                self.pass_value(self.converted(actual, symbol.length.map_or(symbol.ty, Type::Text)), symbol.ty),
-            ]);
+            let text = self.converted(actual, symbol.length.map_or(symbol.ty, Type::Text));
+            return Ok(vec![self.pass_expression(&text, symbol.ty, self.program.is_variable(actual))]);
         }
         if !self.program.is_variable(actual)
             || !(self.program.space(actual).is_reachable() || self.program.may_be_managed(actual))
@@ -107,11 +106,21 @@ impl<'a> Rewriter<'_, 'a> {
         std::iter::once(format!("call {}({text})", self.routine("cufo_pass", ty))).chain(bounds).chain(open).collect()
     }
 
-    /// `type(*)` refuses some derived types, so these go as their bytes.
+    /// For a variable, or an expression of an intrinsic type.
     pub(super) fn pass_value(&self, text: String, ty: Type) -> String {
-        match ty {
-            Type::Record(_) => format!("call cufo_pass(cufo_transfer({text}, [0_1]))"),
-            _ => format!("call cufo_pass({text})"),
+        self.pass_expression(&text, ty, true)
+    }
+
+    /// `type(*)` refuses types with bindings, and gfortran 12 crashes on C's pointers and on a pointer function's
+    /// result. Bytes do for all of them, but cost an allocation.
+    fn pass_expression(&self, text: &str, ty: Type, is_variable: bool) -> String {
+        let Type::Record(record) = ty else { return format!("call cufo_pass({text})") };
+        match &*self.program[record].definition.name.name {
+            "c_ptr" => format!("call cufo_pass(cufo_bits({text}))"),
+            name if is_variable && name != "c_funptr" && !self.program.has_bindings(ty) => {
+                format!("call cufo_pass({text})")
+            }
+            _ => format!("call cufo_pass(cufo_transfer({text}, [0_1]))"),
         }
     }
 

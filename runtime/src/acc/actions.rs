@@ -1,6 +1,7 @@
 //! What each clause does to the present table.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering;
 
 use cufo_compiler::manifest::Action;
 use cufo_compiler::{Code, Diagnostic, Severity};
@@ -41,6 +42,7 @@ impl Runtime {
             let initial = matches!(request.action, Action::Declare { copy_in: true, .. })
                 .then(|| request.part.host_bytes().into_vec());
             self.acc.declared.lock().push((request, initial));
+            self.acc.declared_count.fetch_add(1, Ordering::Release);
         }
         if !offloads || requests.is_empty() {
             return;
@@ -251,16 +253,19 @@ impl Runtime {
     }
 
     pub(super) fn let_go(&self, at: At, holds: &[Hold]) {
-        let table = &mut *self.table(at.site, at.device);
+        let (table, mut has_unused) = (&mut *self.table(at.site, at.device), false);
         for hold in holds {
             if hold.is_attached {
                 self.detach(table, at, &hold.request, false);
             }
             if let Some(block) = hold.block.and_then(|start| table.block_mut(start)) {
                 block.structured = block.structured.saturating_sub(1);
+                has_unused |= block.is_unused();
             }
         }
-        self.settle(table, at, holds);
+        if has_unused {
+            self.settle(table, at, holds);
+        }
     }
 
     /// Copies out of the blocks that nothing refers to any more, and removes them.

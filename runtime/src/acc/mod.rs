@@ -11,7 +11,7 @@ mod table;
 
 use std::cell::RefCell;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use cufo_compiler::{Code, Diagnostic};
 use parking_lot::{Mutex, MutexGuard};
@@ -33,6 +33,8 @@ pub struct Acc {
     tables: Vec<Mutex<Table>>,
     /// The module variables that every device has a copy of, each with the bytes that it starts with.
     declared: Mutex<Vec<(Request, Option<Vec<u8>>)>>,
+    /// Their number, which spares every launch their lock.
+    declared_count: AtomicUsize,
     /// Spares every `free` the locks, in programs that put nothing in a table.
     is_used: AtomicBool,
 }
@@ -42,6 +44,7 @@ impl Acc {
         Self {
             tables: (0..devices).map(|_| Mutex::default()).collect(),
             declared: Mutex::default(),
+            declared_count: AtomicUsize::new(0),
             is_used: AtomicBool::new(false),
         }
     }
@@ -146,6 +149,11 @@ impl Runtime {
         innermost(|frame| frame.lists.pending.push(request));
     }
 
+    /// Narrows the data that was requested last.
+    pub fn narrow<T>(&self, narrow: impl FnOnce(&mut Request) -> T) -> T {
+        innermost(|frame| narrow(frame.lists.pending.last_mut().expect("a request comes first")))
+    }
+
     /// Says where the address of the data that was requested last is kept. Gives whether there was such a request.
     pub fn set_holder(&self, holder: usize) -> bool {
         FRAMES
@@ -229,6 +237,9 @@ impl Runtime {
     /// A device's table, with all the module variables that it should have.
     fn table(&self, site: Option<usize>, device: usize) -> MutexGuard<'_, Table> {
         let mut table = self.acc.tables[device].lock();
+        if table.declared >= self.acc.declared_count.load(Ordering::Acquire) {
+            return table;
+        }
         let declared = self.acc.declared.lock();
         for (request, initial) in &declared[std::mem::replace(&mut table.declared, declared.len())..] {
             self.declare(&mut table, At { site, device, stream: 0 }, request, initial.as_deref());

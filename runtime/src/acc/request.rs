@@ -34,19 +34,18 @@ impl Request {
         if let Some(last) = whole.dims.last_mut().filter(|_| mention.is_some_and(|it| it.is_open)) {
             last.extent = -1;
         }
-        let lower = lower.iter().copied().chain(std::iter::repeat(1));
-        let bounds = whole
-            .dims
-            .iter()
-            .zip(lower)
-            .map(|(dim, lower)| (lower, (dim.extent >= 0).then(|| lower + dim.extent as i64 - 1)))
-            .collect();
-        Self { mention, action, part: whole.clone(), whole, bounds, holder: None }
+        let mut bounds = ByRank::new();
+        for (index, dim) in whole.dims.iter().enumerate() {
+            let lower = lower.get(index).copied().unwrap_or(1);
+            bounds.push((lower, (dim.extent >= 0).then(|| lower + dim.extent as i64 - 1)));
+        }
+        let part = Data { dims: ByRank::from_slice(&whole.dims), ..whole };
+        Self { mention, action, whole, part, bounds, holder: None }
     }
 
     /// Narrows it to the section with each dimension's first, last and step. Fails with a section outside the bounds.
-    pub fn section(mut self, triplets: &[Option<i64>]) -> Result<Self, String> {
-        let (declared, mut is_inside) = (self.bounds.clone(), true);
+    pub fn section(&mut self, triplets: &[Option<i64>]) -> Result<(), String> {
+        let (declared, mut is_inside) = (ByRank::from_slice(&self.bounds), true);
         for (dim, triplet) in triplets.chunks(3).enumerate().take(self.bounds.len()) {
             let (lower, upper) = self.bounds[dim];
             let (first, step) = (triplet[0].unwrap_or(lower), triplet[2].filter(|&step| step != 0).unwrap_or(1));
@@ -58,24 +57,23 @@ impl Request {
             self.narrow(dim, first, count, step);
         }
         match is_inside || self.part.len() == 0 {
-            true => Ok(self),
+            true => Ok(()),
             false => {
                 let section = self.shown();
-                Err(format!("`{section}` reaches outside `{}`", Self { bounds: declared, ..self }.shown()))
+                Err(format!("`{section}` reaches outside `{}`", Self { bounds: declared, ..self.clone() }.shown()))
             }
         }
     }
 
     /// Narrows the last dimension to what some ranges of its subscripts cover.
-    pub fn reach(mut self, ranges: &[i64]) -> Self {
-        let Some(&(lower, upper)) = self.bounds.last() else { return self };
+    pub fn reach(&mut self, ranges: &[i64]) {
+        let Some(&(lower, upper)) = self.bounds.last() else { return };
         let used = ranges.chunks(2).filter(|range| range[0] <= range[1]).flatten();
         let (first, last) = used
             .minmax()
             .into_option()
             .map_or((lower, lower - 1), |(&first, &last)| (first.max(lower), last.min(upper.unwrap_or(last))));
         self.narrow(self.bounds.len() - 1, first, (last - first + 1).max(0), 1);
-        self
     }
 
     fn narrow(&mut self, dim: usize, first: i64, count: i64, step: i64) {

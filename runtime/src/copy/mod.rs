@@ -168,7 +168,7 @@ impl Runtime {
             false => self.with_scratch(lane, to.bytes(), |scratch| {
                 let scratch = to.packed_at(scratch);
                 fill(&scratch).and_then(|()| self.within(lane, to, scratch))
-            })?,
+            }),
         }
     }
 

@@ -10,9 +10,10 @@ use crate::memory::MemoryType;
 use crate::state::Runtime;
 use crate::streams::Lane;
 
-/// Shorter runs cross the bus slowly, so they are packed first.
-const LEAST_WIDTH: usize = 256;
-/// On the device, fewer are not worth a second copy.
+/// Shorter runs of pinned and of pageable host memory are packed first, since the driver takes too long over each.
+const LEAST_PINNED_WIDTH: usize = 256;
+const LEAST_PAGEABLE_WIDTH: usize = 16 << 10;
+/// On the device, so many runs as short as the first are worth packing there.
 const LEAST_PACKED_RUNS: usize = 1024;
 
 /// Reverses, in both, each dimension in which `leader` runs backwards.
@@ -38,17 +39,12 @@ fn straight(lane: Lane, plan: &Plan, on_device: [bool; 2]) -> Result<()> {
 }
 
 impl Runtime {
-    /// Runs `work` with the address of some device memory. The outer error is the allocation's.
-    pub(super) fn with_scratch(
-        &self,
-        lane: Lane,
-        bytes: usize,
-        work: impl FnOnce(usize) -> Result<()>,
-    ) -> Result<Result<()>> {
+    /// Runs `work` with the address of some device memory.
+    pub(super) fn with_scratch(&self, lane: Lane, bytes: usize, work: impl FnOnce(usize) -> Result<()>) -> Result<()> {
         let address = self.obtain(lane.index, bytes)?;
         let done = work(address).and(lane.finish());
         self.recycle(lane.index, address, bytes);
-        Ok(done)
+        done
     }
 
     /// Copies between host data and device data, and is done with the host's on return.
@@ -59,31 +55,31 @@ impl Runtime {
             Direction::ToHost => Plan::new(&host, &device),
         };
         let inland = plan.with_buffer(direction.host_side(), 0);
-        if inland.width < LEAST_WIDTH && inland.runs() >= LEAST_PACKED_RUNS {
-            let packed = self.with_scratch(lane, plan.bytes(), |scratch| match (plan.through(scratch), direction) {
-                ([first, second], Direction::ToDevice) => {
-                    self.over_bus(lane, &first, direction).and_then(|()| straight(lane, &second, [true; 2]))
-                }
-                ([first, second], Direction::ToHost) => {
-                    straight(lane, &first, [true; 2]).and_then(|()| self.over_bus(lane, &second, direction))
-                }
-            });
-            if let Ok(done) = packed {
-                return done;
-            }
+        if inland.width < LEAST_PINNED_WIDTH
+            && inland.runs() >= LEAST_PACKED_RUNS
+            && let Ok(scratch) = self.obtain(lane.index, plan.bytes())
+        {
+            let [first, second] = plan.through(scratch);
+            let (pack, send) = (|leg| straight(lane, leg, [true; 2]), |leg| self.over_bus(lane, leg, direction));
+            let done = match direction {
+                Direction::ToDevice => send(&first).and_then(|()| pack(&second)),
+                Direction::ToHost => pack(&first).and_then(|()| send(&second)),
+            };
+            let done = done.and(lane.finish());
+            self.recycle(lane.index, scratch, plan.bytes());
+            return done;
         }
         self.over_bus(lane, &plan, direction)
     }
 
-    fn is_pageable(&self, plan: &Plan, direction: Direction) -> bool {
-        self.memory_type(plan.addresses[direction.host_side()]).0 == MemoryType::Unregistered
-    }
-
     fn over_bus(&self, lane: Lane, plan: &Plan, direction: Direction) -> Result<()> {
-        let is_scattered = plan.with_buffer(1 - direction.host_side(), 0).runs() > 1
-            && (plan.width < LEAST_WIDTH || !plan.is_forward());
-        if plan.bytes() >= LEAST_STAGED
-            && (is_scattered || self.is_pageable(plan, direction))
+        let is_strided = plan.with_buffer(1 - direction.host_side(), 0).runs() > 1;
+        let is_large = plan.bytes() >= LEAST_STAGED;
+        let is_pageable = (is_strided || is_large) && self.is_pageable(plan, direction);
+        let least_width = if is_pageable { LEAST_PAGEABLE_WIDTH } else { LEAST_PINNED_WIDTH };
+        let is_scattered = is_strided && (plan.width < least_width || !plan.is_forward());
+        if is_large
+            && (is_scattered || is_pageable)
             && let Some(done) = self.staged(lane, plan, direction)
         {
             return done;
@@ -98,6 +94,10 @@ impl Runtime {
         })
     }
 
+    fn is_pageable(&self, plan: &Plan, direction: Direction) -> bool {
+        self.memory_type(plan.addresses[direction.host_side()]).0 == MemoryType::Unregistered
+    }
+
     /// The source is read in full before the target changes.
     pub(super) fn within(&self, lane: Lane, mut to: Data, mut from: Data) -> Result<()> {
         face_forward(&mut to, &mut from);
@@ -109,7 +109,7 @@ impl Runtime {
             })
         } else if overlap(&to.span(), &from.span()) {
             let copy = |scratch| plan.through(scratch).iter().try_for_each(|leg| straight(lane, leg, [true; 2]));
-            self.with_scratch(lane, plan.bytes(), copy)?
+            self.with_scratch(lane, plan.bytes(), copy)
         } else {
             straight(lane, &plan, [true; 2])
         }

@@ -11,12 +11,12 @@ use crate::error::Result;
 use crate::state::Runtime;
 use crate::streams::Lane;
 
-const BUFFER_BYTES: usize = 2 << 20;
+const BUFFER_BYTES: usize = 1 << 20;
 const MOST_THREADS: usize = 8;
 /// Less would not pay for starting threads.
-pub const LEAST_STAGED: usize = 8 << 20;
+pub const LEAST_STAGED: usize = 4 << 20;
 /// Pinning the buffers takes about as long as they save on so many bytes, so it waits until the program has copied those.
-const BYTES_BEFORE: usize = 128 << 20;
+const BYTES_BEFORE: usize = 64 << 20;
 const STACK_BYTES: usize = 1 << 20;
 
 /// One device's.

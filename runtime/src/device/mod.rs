@@ -296,6 +296,15 @@ impl Parameters {
         self.words.extend(words);
     }
 
+    pub fn count(&self) -> usize {
+        self.starts.len()
+    }
+
+    /// Changes the first words of the one with this index.
+    pub fn replace(&mut self, index: usize, words: impl Iterator<Item = i64>) {
+        words.enumerate().for_each(|(at, word)| self.words[self.starts[index] + at] = word);
+    }
+
     /// Gives `launch` the address of each, which kernels only read.
     fn with_pointers<T>(&self, launch: impl FnOnce(&mut [*mut c_void]) -> T) -> T {
         thread_local!(static SPARE: Cell<Vec<*mut c_void>> = const { Cell::new(Vec::new()) });

@@ -3,8 +3,6 @@
 
 use std::cell::RefCell;
 
-use smallvec::SmallVec;
-
 use crate::data::{Argument, Data, integers};
 use crate::launch::{Configuration, Sizes};
 use crate::state::runtime;
@@ -43,9 +41,12 @@ pub const STAR: i64 = -i64::MAX;
 
 /// One integer, a `dim3`, or a kernel loop's list of three.
 fn sizes(argument: Argument) -> Sizes {
-    let (data, bytes) = (argument.data(), argument.bytes());
-    let mut given = integers(&bytes, if data.is_integer { data.element_bytes } else { 4 });
-    std::array::from_fn(|_| Some(given.next().unwrap_or(1)).filter(|&size| size != STAR))
+    let data = argument.data();
+    data.with_bytes(|bytes| {
+        let mut given = integers(bytes, if data.is_integer { data.element_bytes } else { 4 });
+        let mut next = || Some(given.next().unwrap_or(1)).filter(|&size| size != STAR);
+        [next(), next(), next()]
+    })
 }
 
 extern "C" fn cufo_at(site: i32) {
@@ -71,7 +72,7 @@ extern "C" fn cufo_pass(argument: Argument) {
 
 extern "C" fn cufo_pass_bounds(lower: *const i64) {
     // SAFETY: generated code passes `lbound` of the argument before, which has one element for each rank.
-    runtime().pass_bounds(|rank| SmallVec::from_slice(unsafe { std::slice::from_raw_parts(lower, rank) }));
+    runtime().pass_bounds(|dim| unsafe { lower.add(dim).read() });
 }
 
 extern "C" fn cufo_pass_open() {

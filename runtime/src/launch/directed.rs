@@ -11,7 +11,7 @@ use crate::state::Runtime;
 /// The grid shrinks until the private arrays of its threads fit in this, or in a quarter of the device.
 const MOST_PRIVATE_BYTES: usize = 1 << 30;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Directed {
     /// The most blocks.
     pub gangs: Option<i64>,

@@ -6,11 +6,12 @@ mod geometry;
 mod limits;
 mod occupancy;
 mod scratch;
+mod statement;
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
 
-use cufo_compiler::manifest::{Kernel, Parameter, Passing, Storage};
+use cufo_compiler::manifest::{Kernel, Parameter, Passing};
 use smallvec::SmallVec;
 
 pub use self::directed::Directed;
@@ -19,7 +20,8 @@ pub use self::geometry::Sizes;
 use self::geometry::{Refusal, Trips};
 pub use self::occupancy::Occupancy;
 use self::scratch::Scratch;
-use crate::data::{Argument, ByRank, Data, integers};
+use self::statement::{Prepared, Statement};
+use crate::data::{ByRank, Data, integers};
 use crate::device::{Entry, Geometry, Parameters, Stream};
 use crate::error::Error;
 use crate::faults;
@@ -28,6 +30,7 @@ use crate::state::Runtime;
 use crate::timing::Work;
 
 /// What stands between the chevrons.
+#[derive(Clone, Copy, PartialEq)]
 pub struct Configuration {
     pub site: usize,
     pub kernel: usize,
@@ -50,27 +53,7 @@ struct Passed {
     place: Option<Place>,
 }
 
-/// The lists that a launch fills. The next one takes them over, and so allocates nothing.
-#[derive(Default)]
-struct Lists {
-    passed: Vec<Passed>,
-    /// Empty, for `Passed::value`.
-    values: Vec<Vec<u8>>,
-    prepared: Prepared,
-}
-
-#[derive(Default)]
-struct Prepared {
-    loops: Vec<Trips>,
-    footprints: Vec<Footprint>,
-    results: Vec<Reduced>,
-    parameters: Parameters,
-}
-
 thread_local! {
-    /// The launches being built: an argument may call a function that launches too.
-    static BUILDING: RefCell<Vec<(Configuration, Box<Lists>)>> = const { RefCell::new(Vec::new()) };
-    static SPARE: RefCell<Vec<Box<Lists>>> = const { RefCell::new(Vec::new()) };
     /// The results that the program has not taken yet. It takes them before it launches another reduction.
     static RESULTS: RefCell<VecDeque<Reduced>> = const { RefCell::new(VecDeque::new()) };
 }
@@ -87,59 +70,10 @@ struct Reduced {
 }
 
 fn words(bytes: &[u8]) -> impl Iterator<Item = i64> {
-    bytes.chunks(8).map(|chunk| i64::from_ne_bytes(std::array::from_fn(|at| chunk.get(at).copied().unwrap_or(0))))
-}
-
-impl Lists {
-    fn empty(&mut self) {
-        // In reverse, so that each argument gets the same one next time.
-        for Passed { mut value, .. } in self.passed.drain(..).rev().filter(|passed| passed.value.capacity() > 0) {
-            value.clear();
-            self.values.push(value);
-        }
-        let Prepared { loops, footprints, results, parameters } = &mut self.prepared;
-        loops.clear();
-        footprints.clear();
-        results.clear();
-        parameters.clear();
-    }
+    bytes.chunks(8).map(|chunk| chunk.iter().rev().fold(0, |word, &byte| word << 8 | i64::from(byte)))
 }
 
 impl Runtime {
-    pub fn configure(&self, configuration: Configuration) {
-        let lists = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
-        BUILDING.with_borrow_mut(|building| building.push((configuration, lists)));
-    }
-
-    fn building<T>(&self, change: impl FnOnce(&Configuration, &mut Lists) -> T) -> T {
-        BUILDING.with_borrow_mut(|building| {
-            let (configuration, lists) = building.last_mut().expect("generated code configures a launch first");
-            change(configuration, lists)
-        })
-    }
-
-    pub fn pass(&self, argument: Argument) {
-        self.building(|configuration, Lists { passed, values, .. }| {
-            let passing = self.manifest.kernels[configuration.kernel].parameters[passed.len()].passing;
-            let Passed { data, value, .. } = passed.push_mut(Passed { data: argument.data(), ..Passed::default() });
-            if let Passing::Value | Passing::Loop | Passing::Reduction = passing {
-                *value = values.pop().unwrap_or_default();
-            }
-            if let Passing::Value | Passing::Loop = passing {
-                data.with_bytes(|bytes| value.extend_from_slice(bytes));
-            }
-        });
-    }
-
-    /// `read` gets the rank of the argument passed last, and gives its lower bounds.
-    pub fn pass_bounds(&self, read: impl FnOnce(usize) -> ByRank<i64>) {
-        self.building(|_, lists| lists.passed.last_mut().map(|last| last.lower = read(last.data.dims.len())));
-    }
-
-    pub fn pass_open(&self) {
-        self.building(|_, lists| lists.passed.last_mut()?.data.dims.last_mut().map(|last| last.extent = -1));
-    }
-
     pub fn take_result(&self, variable: &Data) {
         let Reduced { site, initial, slot, stream } =
             RESULTS.with_borrow_mut(VecDeque::pop_front).expect("generated code takes one result for each reduction");
@@ -151,57 +85,76 @@ impl Runtime {
     }
 
     pub fn launch(&self) {
-        let kernel = &self.manifest.kernels[self.building(|configuration, _| configuration.kernel)];
-        for (parameter, global) in kernel.parameters.iter().filter_map(|parameter| Some((parameter, parameter.global?)))
-        {
-            if self.manifest.globals[global].storage == Storage::Dynamic {
-                self.accessors[global]();
-                continue;
-            }
-            let data = Data {
-                address: self.global_address(global),
-                element_bytes: parameter.element_bytes,
-                ..Data::default()
-            };
-            self.building(|_, lists| lists.passed.push(Passed { data, ..Passed::default() }));
-        }
-        let (configuration, mut lists) = BUILDING.with_borrow_mut(Vec::pop).expect("the launch was configured");
-        let (site, mut copies, Lists { passed, prepared, .. }) = (configuration.site, Vec::new(), &mut *lists);
-        self.find_copies(site, kernel, passed);
-        let started = self.launch_stream(&configuration, passed).and_then(|stream| {
-            for (parameter, passed) in kernel.parameters.iter().zip(&mut *passed) {
-                match parameter.passing {
-                    // A directive's result that belongs on the device never leaves it.
-                    Passing::Reduction
-                        if configuration.directed.is_some()
-                            && (passed.place.is_some() || self.reach(passed.data.address)?.is_some()) => {}
-                    _ if parameter.copies.is_some() => {}
-                    Passing::Reduction => passed.value.extend_from_slice(&self.read(site, &passed.data)),
-                    _ if passed.data.address != 0 && form::needs_copy(parameter, &passed.data) => {
-                        // The copy may be made on another stream.
-                        self.lane_on(self.current_device(), stream).finish()?;
-                        let copy = passed.data.packed_at(self.pack(site, &passed.data));
-                        passed.place = None;
-                        copies.push((std::mem::replace(&mut passed.data, copy.clone()), copy, parameter.written));
-                    }
-                    _ => {}
-                }
-            }
-            self.start(&configuration, kernel, passed, prepared, stream)
-        });
-        lists.empty();
-        SPARE.with_borrow_mut(|spare| spare.push(lists));
+        let (mut statement, mut copies) = (self.complete_statement(), Vec::new());
+        let Configuration { site, kernel, directed, .. } = statement.configuration;
+        let kernel = &self.manifest.kernels[kernel];
+        let started = self.attempt(kernel, &mut statement, &mut copies);
+        statement.put_away();
         if let Err(Refusal(error, reason)) = started {
             // A reduction's variable would be wrong on the very next line.
-            if configuration.directed.is_some()
-                || kernel.parameters.iter().any(|parameter| parameter.passing == Passing::Reduction)
-            {
+            if directed.is_some() || kernel.parameters.iter().any(|parameter| parameter.passing == Passing::Reduction) {
                 self.check(site, "this kernel loop", if error.is_kernel_fault() { Err(error) } else { Ok(()) });
                 self.fail(site, format!("this kernel loop cannot run: {reason}"));
             }
             self.refuse_launch(site, error, reason);
         }
         copies.iter().for_each(|(original, copy, written)| self.unpack(site, original, copy, *written));
+    }
+
+    /// Adds to `copies` each argument that it had to pack: the original, the copy, and whether it is written.
+    fn attempt(
+        &self,
+        kernel: &Kernel,
+        statement: &mut Statement,
+        copies: &mut Vec<(Data, Data, bool)>,
+    ) -> Result<(), Refusal> {
+        let (site, circumstances) = (statement.configuration.site, (self.current_device(), self.revision()));
+        self.find_copies(site, kernel, &mut statement.passed);
+        let stream = self.launch_stream(&statement.configuration, &statement.passed)?;
+        if let Some((entry, geometry)) = statement.repeat(kernel, circumstances) {
+            return self.submit(site, entry, geometry, stream, &statement.prepared.parameters);
+        }
+        let Statement { configuration, passed, prepared, .. } = statement;
+        for (parameter, passed) in kernel.parameters.iter().zip(&mut *passed) {
+            match parameter.passing {
+                // A directive's result that belongs on the device never leaves it.
+                Passing::Reduction
+                    if configuration.directed.is_some()
+                        && (passed.place.is_some() || self.reach(passed.data.address)?.is_some()) => {}
+                _ if parameter.copies.is_some() => {}
+                Passing::Reduction => passed.value.extend_from_slice(&self.read(site, &passed.data)),
+                _ if passed.data.address != 0 && form::needs_copy(parameter, &passed.data) => {
+                    // The copy may be made on another stream.
+                    self.lane_on(self.current_device(), stream).finish()?;
+                    let copy = passed.data.packed_at(self.pack(site, &passed.data));
+                    passed.place = None;
+                    copies.push((std::mem::replace(&mut passed.data, copy.clone()), copy, parameter.written));
+                }
+                _ => {}
+            }
+        }
+        let choice = self.start(configuration, kernel, passed, prepared, stream)?;
+        let has_scratch = kernel.parameters.iter().any(|it| it.passing == Passing::Reduction || it.copies.is_some());
+        if let Some(choice) = choice.filter(|_| copies.is_empty() && !has_scratch) {
+            statement.remember(circumstances, choice);
+        }
+        Ok(())
+    }
+
+    fn submit(
+        &self,
+        site: usize,
+        entry: Entry,
+        geometry: Geometry,
+        stream: Stream,
+        parameters: &Parameters,
+    ) -> Result<(), Refusal> {
+        let lane = self.lane_on(self.current_device(), stream);
+        faults::set_launching_site(site);
+        // The driver may need memory for the threads' local data.
+        let launch = || self.with_room(lane.index, || lane.device.launch(entry, geometry, stream, parameters));
+        let timed = || self.timed(Work::launch(site, entry.kernel, entry.general, geometry), lane, launch);
+        self.checked(Some((entry.kernel, site)), stream, timed).map_err(|error| self.refusal(error, entry, geometry))
     }
 
     fn launch_stream(&self, configuration: &Configuration, passed: &[Passed]) -> Result<Stream, Refusal> {
@@ -232,6 +185,7 @@ impl Runtime {
         self.free(copy.address);
     }
 
+    /// Gives the form and the size, unless the loops have no trips.
     fn start(
         &self,
         configuration: &Configuration,
@@ -239,8 +193,8 @@ impl Runtime {
         passed: &mut [Passed],
         prepared: &mut Prepared,
         stream: Stream,
-    ) -> Result<(), Refusal> {
-        let (site, lane) = (configuration.site, self.lane_on(self.current_device(), stream));
+    ) -> Result<Option<(Entry, Geometry)>, Refusal> {
+        let (site, mut choice) = (configuration.site, None);
         let of = |passing| {
             kernel
                 .parameters
@@ -249,7 +203,7 @@ impl Runtime {
                 .filter(move |(it, _)| it.passing == passing)
                 .map(|(_, passed)| passed)
         };
-        let Prepared { loops, footprints, results, parameters } = prepared;
+        let Prepared { loops, footprints, results, parameters, values } = prepared;
         loops.extend(of(Passing::Loop).map(|passed| self.trips(site, passed)));
         let unlaunched = |passed: &Passed| Reduced { site, initial: passed.value[..].into(), slot: None, stream: None };
         results.extend(of(Passing::Reduction).map(unlaunched));
@@ -271,21 +225,16 @@ impl Runtime {
             let scratch =
                 self.scratch(stream, results.len(), blocks, directed::private_bytes(kernel, passed, geometry))?;
             self.place_private_arrays(kernel, passed, geometry, scratch, stream)?;
-            self.pack_parameters(kernel, passed, footprints, loops, scratch, parameters);
-            let work = Work::launch(site, entry.kernel, entry.general, geometry);
-            faults::set_launching_site(site);
-            // The driver may need memory for the threads' local data.
-            let launch = || self.with_room(lane.index, || lane.device.launch(entry, geometry, stream, parameters));
-            let timed = || self.timed(work, lane, launch);
-            self.checked(Some((entry.kernel, site)), stream, timed)
-                .map_err(|error| self.refusal(error, entry, geometry))?;
+            self.pack_parameters(kernel, passed, footprints, loops, scratch, (parameters, values));
+            self.submit(site, entry, geometry, stream, parameters)?;
+            choice = Some((entry, geometry));
             let mut unawaited = Some(stream);
             for (index, result) in results.iter_mut().enumerate().filter(|(_, it)| !it.initial.is_empty()) {
                 (result.slot, result.stream) = (Some(scratch.of_reduction(index)[2]), unawaited.take());
             }
         }
         RESULTS.with_borrow_mut(|all| all.extend(results.drain(..).filter(|it| !it.initial.is_empty())));
-        Ok(())
+        Ok(choice)
     }
 
     fn geometry(
@@ -343,11 +292,13 @@ impl Runtime {
         footprints: &[Footprint],
         loops: &[Trips],
         scratch: Scratch,
-        packed: &mut Parameters,
+        (packed, values): (&mut Parameters, &mut Vec<(usize, usize)>),
     ) {
         let reachable = |address| self.device().kernel_address(address) as i64;
         let (mut loops, mut reductions) = (loops.iter(), 0..);
-        for ((parameter, passed), footprint) in kernel.parameters.iter().zip(passed).zip(footprints) {
+        for (index, ((parameter, passed), footprint)) in
+            kernel.parameters.iter().zip(passed).zip(footprints).enumerate()
+        {
             let address = match parameter.copies {
                 Some(_) => reachable(passed.data.address),
                 None => {
@@ -356,8 +307,12 @@ impl Runtime {
             };
             match parameter.passing {
                 // An absent or unallocated scalar that a kernel loop names has no bytes.
-                Passing::Value => packed
-                    .push(words(&passed.value).chain(std::iter::repeat(0)).take(parameter.element_bytes.div_ceil(8))),
+                Passing::Value => {
+                    values.push((index, packed.count()));
+                    packed.push(
+                        words(&passed.value).chain(std::iter::repeat(0)).take(parameter.element_bytes.div_ceil(8)),
+                    )
+                }
                 Passing::Scalar | Passing::Sequence => packed.push([address]),
                 Passing::Loop => {
                     packed.push(loops.next().into_iter().flat_map(|trips| [trips.first, trips.step, trips.count]))

@@ -12,14 +12,15 @@ use crate::state::Runtime;
 #[derive(Default)]
 pub struct Occupancy(RwLock<BTreeMap<(usize, Entry, u32, u32), u32>>);
 
-impl Occupancy {
-    /// For when a setting has changed the answers.
-    pub fn forget(&self) {
-        self.0.write().clear();
-    }
-}
-
 impl Runtime {
+    /// Makes a change of a setting that the sizes of launches may depend on.
+    pub fn change_setting(&self, change: impl FnOnce() -> Result<()>) -> Result<()> {
+        let changed = change();
+        self.occupancy.0.write().clear();
+        self.revise();
+        changed
+    }
+
     /// On one multiprocessor. A cooperative grid that is sized by this fits in either form of its kernel.
     pub fn resident_blocks(&self, entry: Entry, threads: u32, shared_bytes: u32) -> Result<u32> {
         let blocks = |general| self.device().resident_blocks(Entry { general, ..entry }, threads, shared_bytes);

@@ -51,11 +51,13 @@ impl Runtime {
         self.device().pin(address, bytes)?;
         let kind = Kind::Pinned(self.current_device(), true);
         self.memory.registered.write().insert(address, Allocation { bytes, kind });
+        self.revise();
         Ok(())
     }
 
     pub fn unpin(&self, address: usize) -> Result<()> {
         self.memory.registered.write().remove(&address).ok_or(Error::NOT_REGISTERED)?;
+        self.revise();
         self.device().unpin(address)
     }
 }

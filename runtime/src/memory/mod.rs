@@ -74,7 +74,7 @@ impl Kind {
 }
 
 /// Where the data at a device address really is.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Place {
     pub device: usize,
     pub address: usize,
@@ -86,6 +86,7 @@ pub struct Place {
 impl Runtime {
     fn register(&self, address: usize, bytes: usize, kind: Kind) -> usize {
         self.memory.allocations.write().insert(address, Allocation { bytes, kind });
+        self.revise();
         address
     }
 
@@ -120,6 +121,8 @@ impl Runtime {
         known(&self.memory.allocations).or_else(|| known(&self.memory.registered)).or_else(|| {
             let Foreign { start, bytes, device, on_host, managed } =
                 self.device().foreign(address).filter(|it| !self.is_pooled(it.device, it.start))?;
+            // Its owner may free it at any time, unseen.
+            self.revise();
             let kind = match (managed, on_host) {
                 (true, _) => Kind::Managed(device, false),
                 (_, true) => Kind::Pinned(device, true),
@@ -198,6 +201,7 @@ impl Runtime {
         else {
             return false;
         };
+        self.revise();
         self.memory.bare.lock().remove(&address);
         self.untie_stream(address);
         if let Some(freed) = self.keep_for_graphs(Freed(address, allocation)) {
@@ -215,6 +219,7 @@ impl Runtime {
             Kind::Indirect(data) => {
                 for (device, copy) in std::mem::take(&mut *data.copies.lock()) {
                     self.memory.allocations.write().remove(&copy);
+                    self.revise();
                     self.untie_stream(copy);
                     self.relinquish(device, copy, bytes);
                 }

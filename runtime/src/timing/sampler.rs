@@ -3,8 +3,9 @@
 /// So many of a statement's launches are timed, whatever they take.
 const ALWAYS_TIMED: u64 = 100;
 const SHORT_NS: u64 = 100_000;
-/// A gap is drawn from below this, so that no pattern in the program can hide between the samples.
-const GAPS: u64 = 128;
+/// The launches between two samples take at most about this long, and are at most so many.
+const MOST_GAP_NS: u64 = 4_000_000;
+const MOST_GAP: u64 = 1024;
 
 #[derive(Default)]
 pub struct Sampler {
@@ -37,9 +38,11 @@ impl Sampler {
         if !self.covers(threads) || self.timed < ALWAYS_TIMED || self.recent_ns >= SHORT_NS {
             return Some(0);
         }
+        // No sample stands for more than an eighth of the launches, and no pattern can hide in gaps that are random.
+        let most = ((self.timed + self.skipped) / 8).min(MOST_GAP_NS / self.recent_ns.max(1)).min(MOST_GAP);
         // Knuth's linear congruential generator, whose high bits are the good ones.
         self.random = self.random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        self.to_skip = (self.random >> 32) % GAPS;
+        self.to_skip = (self.random >> 32) % most;
         Some(self.to_skip)
     }
 
@@ -93,7 +96,7 @@ mod tests {
     fn only_many_short_launches_are_sampled() {
         assert_eq!(sample(ALWAYS_TIMED, |_| (1, 3000)), (ALWAYS_TIMED, 1.0));
         assert_eq!(sample(10_000, |_| (1, SHORT_NS)), (10_000, 1.0));
-        assert!(matches!(sample(100_000, |_| (1, 3000)), (1500..1800, 1.0)));
+        assert!(matches!(sample(100_000, |_| (1, 3000)), (300..500, 1.0)));
     }
 
     #[test]
@@ -104,7 +107,7 @@ mod tests {
         }
         assert!(is_near(sample(100_000, |at| (1, if at == 0 { 50_000_000 } else { 3000 })), 0.0));
         let slowing = sample(20_000, |at| (1, if at < 10_000 { 3000 } else { 1_000_000 }));
-        assert!(slowing.0 > 10_000 && is_near(slowing, 0.02));
+        assert!(slowing.0 > 9000 && is_near(slowing, 0.1));
         assert!(is_near(sample(10_000, |at| if at == 5000 { (1 << 20, 1 << 30) } else { (256, 3000) }), 0.0));
     }
 }

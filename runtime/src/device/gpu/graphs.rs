@@ -15,7 +15,12 @@ impl Graphs for Gpu {
 
     fn capture(&self, stream: Stream) -> Result<Capture> {
         self.enter()?;
+        // Every launch on a stream asks, so the simpler question comes first.
         let (mut status, mut number) = (CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE, 0);
+        driver!(cuStreamIsCapturing(stream as _, &mut status))?;
+        if status == CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE {
+            return Ok(Capture::None);
+        }
         let (graph, nodes, count) = (std::ptr::null_mut(), std::ptr::null_mut(), std::ptr::null_mut());
         driver!(cuStreamGetCaptureInfo_v2(stream as _, &mut status, &mut number, graph, nodes, count))?;
         Ok(match status {

@@ -184,7 +184,11 @@ impl Gpu {
     /// Makes this GPU the calling thread's.
     fn loaded(&self) -> Result<&Loaded> {
         let loaded = self.loaded.get_or_init(|| self.load()).as_ref().map_err(|&error| error)?;
-        driver!(cuCtxSetCurrent(loaded.context as _)).map(|()| loaded)
+        // Asking is quicker than setting. Other code in the process may have changed it.
+        if query!(cuCtxGetCurrent())? as usize != loaded.context {
+            driver!(cuCtxSetCurrent(loaded.context as _))?;
+        }
+        Ok(loaded)
     }
 
     fn function(&self, entry: Entry) -> Result<sys::CUfunction> {

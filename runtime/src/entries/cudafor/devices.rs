@@ -214,8 +214,7 @@ fn get<T: TryFrom<usize>>(result: Out<T>, setting: Setting) -> i32 {
 fn set(setting: Setting, value: usize, valid: bool) -> i32 {
     api(|runtime| {
         require(valid)?;
-        runtime.occupancy.forget();
-        runtime.with_room(runtime.current_device(), || runtime.device().set(setting, value))
+        runtime.change_setting(|| runtime.with_room(runtime.current_device(), || runtime.device().set(setting, value)))
     })
 }
 

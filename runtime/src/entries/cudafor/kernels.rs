@@ -32,8 +32,9 @@ fn tuned(runtime: &Runtime, kernel: i32) -> Result<Entry> {
 fn set_both(kernel: i32, set: impl Fn(&Runtime, Entry) -> Result<()>) -> i32 {
     api(|runtime| {
         let entry = tuned(runtime, kernel)?;
-        runtime.occupancy.forget();
-        [false, true].into_iter().try_for_each(|general| set(runtime, Entry { general, ..entry }))
+        runtime.change_setting(|| {
+            [false, true].into_iter().try_for_each(|general| set(runtime, Entry { general, ..entry }))
+        })
     })
 }
 

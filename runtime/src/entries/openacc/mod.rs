@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::statements::STAR;
 use crate::acc::Request;
 use crate::copy::Direction;
-use crate::data::{Argument, integers};
+use crate::data::Argument;
 use crate::launch::{Configuration, Directed};
 use crate::state::runtime;
 
@@ -70,15 +70,16 @@ extern "C" fn cufo_acc_wait(queue: i64) {
 }
 
 extern "C" fn cufo_acc_name(index: i32, data: Argument, lower: Argument, part: Argument) {
-    let list = |list: Argument| list.data().with_bytes(|bytes| integers(bytes, 8).collect::<SmallVec<[_; 24]>>());
-    let mention = mention(index);
-    let (request, part) = (Request::new(Some(mention), mention.action, data.data(), &list(lower)), list(part));
-    runtime().request(match mention.action {
-        _ if part.is_empty() || !runtime().offloads() => request,
-        Action::Use { .. } => request.reach(&part),
-        _ => request
-            .section(&part.into_iter().map(given).collect::<SmallVec<[_; 24]>>())
-            .unwrap_or_else(|reason| runtime().fail(mention.site, reason)),
+    let (runtime, mention) = (runtime(), mention(index));
+    lower.with_longs(|lower| runtime.request(Request::new(Some(mention), mention.action, data.data(), lower)));
+    part.with_longs(|part| match mention.action {
+        _ if part.is_empty() || !runtime.offloads() => {}
+        Action::Use { .. } => runtime.narrow(|request| request.reach(part)),
+        _ => {
+            let triplets: SmallVec<[_; 24]> = part.iter().copied().map(given).collect();
+            let narrowed = runtime.narrow(|request| request.section(&triplets));
+            narrowed.unwrap_or_else(|reason| runtime.fail(mention.site, reason))
+        }
     });
 }
 

@@ -43,6 +43,8 @@ pub extern "C" fn wait(thread: &Thread, meeting: *mut Meeting) {
 
 thread_local! {
     static STACKS: RefCell<Vec<DefaultStack>> = const { RefCell::new(Vec::new()) };
+    /// The emptied list of the last block.
+    static FIBERS: RefCell<Vec<Fiber>> = const { RefCell::new(Vec::new()) };
 }
 
 enum State {
@@ -79,7 +81,9 @@ impl Block {
             })
         };
         races::begin_phase(true);
-        threads.map(fiber).collect::<Result<_>>().map(Self)
+        let mut fibers = FIBERS.take();
+        threads.map(fiber).try_for_each(|fiber: Result<_>| fiber.map(|fiber| fibers.push(fiber)))?;
+        Ok(Self(fibers))
     }
 
     pub fn finish(mut self) -> Result<()> {
@@ -92,8 +96,9 @@ impl Block {
             let live = self.0.iter().filter(|fiber| !matches!(fiber.state, State::Done)).count();
             if live == 0 {
                 STACKS.with_borrow_mut(|stacks| {
-                    stacks.extend(self.0.into_iter().map(|fiber| fiber.coroutine.into_stack()))
+                    stacks.extend(self.0.drain(..).map(|fiber| fiber.coroutine.into_stack()))
                 });
+                FIBERS.set(self.0);
                 return Ok(());
             }
             if self.0.iter().any(|fiber| matches!(fiber.state, State::Ready)) {
