@@ -1,10 +1,8 @@
 //! Which service a command uses, and with what token: from the options, the environment, or the saved login.
 
 use std::{
-    env,
-    fs::{self, DirBuilder},
+    env, fs,
     io::{self, Write},
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
@@ -33,7 +31,7 @@ pub fn read(path: &Path) -> Result<String> {
 pub fn write_private(path: &Path, text: &str) -> Result<()> {
     let write = || {
         let folder = path.parent().unwrap_or(Path::new("."));
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        crate::platform::make_private_folder(folder)?;
         let mut draft = NamedTempFile::new_in(folder)?;
         draft.write_all(text.as_bytes())?;
         io::Result::Ok(draft.persist(path)?)

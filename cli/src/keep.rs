@@ -2,9 +2,8 @@
 
 use std::{
     ffi::OsStr,
-    fs::{self, File, Permissions},
+    fs::{self, File},
     io::Read,
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
@@ -99,7 +98,7 @@ impl ResultArgs {
 async fn save(path: &Path, sources: &[PathBuf], fill: impl AsyncFnOnce(&File) -> Result<()>) -> Result<()> {
     let cannot_write = || format!("cannot write {}", path.display());
     let folder = path.parent().with_context(cannot_write)?;
-    let file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
+    let file = crate::platform::draft_in(folder);
     let file = file.with_context(cannot_write)?;
     fill(file.as_file()).await.with_context(cannot_write)?;
 

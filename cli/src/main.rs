@@ -5,29 +5,26 @@ mod args;
 mod commands;
 mod comparison;
 mod flags;
+#[cfg_attr(not(feature = "host"), path = "host/absent.rs")]
+mod host;
 mod keep;
 mod output;
+mod platform;
 mod remote;
 mod report;
 mod request;
 mod show;
 mod signals;
 mod telemetry;
-mod up;
 
-use std::{env, path::Path, process::ExitCode};
+use std::{env, process::ExitCode};
 
 use anyhow::Result;
 use args::{Cli, Command, LocalArgs};
 use clap::{Parser, error::ErrorKind};
-use commands::{admin, certificate, compare, flag_help, host, job, login, manage, operate, setup};
+use commands::{admin, compare, flag_help, job, login, manage, offers};
 use cufo_proto::{ABORTED_STATUS, v1::Action};
-use cufo_worker::{
-    ahead,
-    sandbox::runner,
-    site::Site,
-    toolchain::{health, link_tool, nvrtc_helper, nvrtc_tool},
-};
+use cufo_sources::site::Site;
 use output::Destination;
 use remote::Remote;
 
@@ -37,15 +34,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let words: Vec<_> = env::args_os().collect();
-    match &words[..] {
-        [_, subcommand, orders] if subcommand == runner::SUBCOMMAND => runner::main(Path::new(orders)),
-        [_, subcommand, orders] if subcommand == nvrtc_tool::SUBCOMMAND => nvrtc_tool::main(Path::new(orders)),
-        [_, subcommand, orders] if subcommand == link_tool::SUBCOMMAND => link_tool::main(Path::new(orders)),
-        [_, subcommand, library] if subcommand == nvrtc_helper::SUBCOMMAND => nvrtc_helper::main(Path::new(library)),
-        [_, subcommand, orders] if subcommand == ahead::SUBCOMMAND => ahead::main(Path::new(orders)),
-        [_, subcommand] if subcommand == health::SUBCOMMAND => health::main(),
-        _ => {}
-    }
+    #[cfg(feature = "host")]
+    host::serve_hidden(&words);
     let line = flags::split(words);
     let cli = match line.flag_help().map_or_else(|| Cli::try_parse_from(&line.words), Ok) {
         Ok(cli) => cli,
@@ -115,14 +105,12 @@ async fn dispatch(Cli { server, site, command }: Cli, flags: Vec<String>) -> Res
         Command::Wait { ids, output } => manage::wait(&remote()?, &ids, output).await,
         Command::Cancel { ids } => manage::cancel(&remote()?, &ids).await,
         Command::Fetch { id, results, output } => manage::fetch(&remote()?, &id, results, output).await,
-        Command::Targets => host::targets(server.access()?.as_ref(), site()?).await,
+        Command::Targets => offers::targets(server.access()?.as_ref(), site()?).await,
         Command::FlagHelp { flag } => flag_help::gpu_items(server.access()?.as_ref(), &flag).await,
-        Command::Doctor => host::doctor(server.access()?.as_ref(), site()?).await,
-        Command::Setup { toolkit, with } => setup::setup(&toolkit, &with).await,
-        Command::Up(options) => up::run(options, site_file).await,
-        Command::Serve { database, listen, service } => operate::serve(&database, &listen, &service).await,
-        Command::Worker { name, worker } => operate::work(&server.required()?, name, &worker, site()?).await,
-        Command::Workers => host::workers(&remote()?).await,
+        Command::Doctor => offers::doctor(server.access()?.as_ref(), site()?).await,
+        #[cfg(feature = "host")]
+        Command::Host(command) => host::dispatch(command, &server, site_file).await,
+        Command::Workers => offers::workers(&remote()?).await,
         Command::Login { url } => login::login(&url, &server).await,
         Command::Logout => login::logout(),
         Command::Token { database, command } => {
@@ -131,6 +119,5 @@ async fn dispatch(Cli { server, site, command }: Cli, flags: Vec<String>) -> Res
         Command::Tenant { database, command } => {
             admin::tenant(&admin::Registry::open(&database, &server).await?, command).await
         }
-        Command::Certificate { dir, names } => certificate::make(&dir, names),
     }
 }

@@ -2,9 +2,8 @@
 
 use std::{
     collections::HashSet,
-    fs::{self, File, Permissions},
+    fs::{self, File},
     io,
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
@@ -13,7 +12,7 @@ use cufo_proto::{
     paths,
     v1::{JobResult, OutputFile},
 };
-use cufo_worker::folder::fingerprint;
+use cufo_sources::fingerprint;
 use tempfile::NamedTempFile;
 
 use crate::show;
@@ -164,7 +163,7 @@ async fn stage(
     fill: &impl AsyncFn(&OutputFile, &File) -> Result<()>,
 ) -> Result<NamedTempFile> {
     let folder = Path::new(".").join(path.parent().unwrap_or(Path::new("")));
-    let staged = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    let staged = crate::platform::draft_in(folder)?;
     fill(output, staged.as_file()).await?;
     Ok(staged)
 }

@@ -2,41 +2,59 @@
 
 use std::io;
 
-use cufo_worker::agent::Stops;
-use tokio::signal::unix::{SignalKind, signal};
+use futures_util::{StreamExt, stream};
 use tokio_util::sync::CancellationToken;
 
-/// Ctrl-C.
-pub const INTERRUPT: &[SignalKind] = &[SignalKind::interrupt()];
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    /// Ctrl-C.
+    Interrupt,
+    Terminate,
+    #[cfg(feature = "host")]
+    Quit,
+}
+
+pub const INTERRUPT: &[Stop] = &[Stop::Interrupt];
 /// SIGHUP is not among them: catching it would undo `nohup`.
-pub const INTERRUPT_OR_TERMINATE: &[SignalKind] = &[SignalKind::interrupt(), SignalKind::terminate()];
+pub const INTERRUPT_OR_TERMINATE: &[Stop] = &[Stop::Interrupt, Stop::Terminate];
 
 /// A token that the first of these signals cancels. A second Ctrl-C ends the process at once.
-pub fn token_for(kinds: &[SignalKind]) -> io::Result<CancellationToken> {
+pub fn token_for(kinds: &[Stop]) -> io::Result<CancellationToken> {
     let token = CancellationToken::new();
     for &kind in kinds {
-        let (mut arrivals, token) = (signal(kind)?, token.clone());
+        let (mut arrivals, token) = (arrivals(kind)?, token.clone());
         tokio::spawn(async move {
-            arrivals.recv().await;
+            arrivals.next().await;
             token.cancel();
-            if kind == SignalKind::interrupt() {
-                arrivals.recv().await;
-                std::process::exit(128 + kind.as_raw_value());
+            if kind == Stop::Interrupt {
+                arrivals.next().await;
+                std::process::exit(130);
             }
         });
     }
     Ok(token)
 }
 
-/// The first SIGTERM asks for a drain. A second one, Ctrl-C or SIGQUIT asks for a stop at once.
-pub fn stops() -> io::Result<Stops> {
-    let stops = Stops::new(token_for(&[SignalKind::interrupt(), SignalKind::quit()])?);
-    let (mut arrivals, both) = (signal(SignalKind::terminate())?, stops.clone());
-    tokio::spawn(async move {
-        for stop in [both.drain, both.now] {
-            arrivals.recv().await;
-            stop.cancel();
-        }
-    });
-    Ok(stops)
+#[cfg(unix)]
+fn arrivals(kind: Stop) -> io::Result<stream::BoxStream<'static, ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut signal = signal(match kind {
+        Stop::Interrupt => SignalKind::interrupt(),
+        Stop::Terminate => SignalKind::terminate(),
+        #[cfg(feature = "host")]
+        Stop::Quit => SignalKind::quit(),
+    })?;
+    Ok(stream::poll_fn(move |context| signal.poll_recv(context)).boxed())
+}
+
+#[cfg(windows)]
+fn arrivals(kind: Stop) -> io::Result<stream::BoxStream<'static, ()>> {
+    use tokio::signal::windows::{ctrl_break, ctrl_c};
+    Ok(if kind == Stop::Interrupt {
+        let mut signal = ctrl_c()?;
+        stream::poll_fn(move |context| signal.poll_recv(context)).boxed()
+    } else {
+        let mut signal = ctrl_break()?;
+        stream::poll_fn(move |context| signal.poll_recv(context)).boxed()
+    })
 }

@@ -1,14 +1,11 @@
-//! Logs on standard error, spans and metrics by OTLP under the standard `OTEL_*` variables, and metrics for Prometheus.
+//! Logs on standard error, and spans by OTLP under the standard `OTEL_*` variables.
 
 use std::{env, io, time::Duration};
 
-use anyhow::{Context, Result, bail};
-use axum::{Router, http::header::CONTENT_TYPE, routing::get};
+use anyhow::{Result, bail};
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_otlp::{MetricExporter, SpanExporter};
-use opentelemetry_sdk::{Resource, metrics::SdkMeterProvider, trace::SdkTracerProvider};
-use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
-use tokio::net::TcpListener;
+use opentelemetry_otlp::SpanExporter;
+use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
 use tracing_subscriber::{EnvFilter, Layer, layer::SubscriberExt, util::SubscriberInitExt};
 
 use crate::show;
@@ -40,7 +37,7 @@ pub fn start(role: Option<&'static str>) -> Result<Telemetry> {
 }
 
 /// `signal` is `TRACES` or `METRICS`.
-fn is_exported(signal: &str) -> bool {
+pub fn is_exported(signal: &str) -> bool {
     let value = |name: &str| env::var(name).unwrap_or_default().to_lowercase();
     let endpoints = value("OTEL_EXPORTER_OTLP_ENDPOINT") + &value(&format!("OTEL_EXPORTER_OTLP_{signal}_ENDPOINT"));
     let exporters = value(&format!("OTEL_{signal}_EXPORTER"));
@@ -49,7 +46,7 @@ fn is_exported(signal: &str) -> bool {
     is_chosen && value("OTEL_SDK_DISABLED") != "true"
 }
 
-fn resource(service_name: &'static str) -> Resource {
+pub fn resource(service_name: &'static str) -> Resource {
     let resource = Resource::builder();
     if env::var_os("OTEL_SERVICE_NAME").is_none() { resource.with_service_name(service_name) } else { resource }.build()
 }
@@ -66,28 +63,4 @@ impl Telemetry {
             provider.shutdown_with_timeout(FLUSH_LIMIT).ok();
         }
     }
-}
-
-/// Sends the service's metrics wherever they are wanted, and tells whether that is anywhere.
-pub async fn start_metrics(prometheus_address: Option<&str>) -> Result<bool> {
-    let mut provider = SdkMeterProvider::builder().with_resource(resource("cufo-service"));
-    if is_exported("METRICS") {
-        provider = provider.with_periodic_exporter(MetricExporter::builder().build().context("cannot export metrics")?);
-    }
-    if let Some(address) = prometheus_address {
-        let registry = Registry::new();
-        let exporter = opentelemetry_prometheus::exporter().with_registry(registry.clone()).scope_info_enabled(false);
-        provider = provider.with_reader(exporter.build()?);
-        let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-        tracing::info!("metrics are at http://{}/metrics", listener.local_addr()?);
-        let page = async move || {
-            ([(CONTENT_TYPE, TEXT_FORMAT)], TextEncoder.encode_to_string(&registry.gather()).unwrap_or_default())
-        };
-        tokio::spawn(axum::serve(listener, Router::new().route("/metrics", get(page))).into_future());
-    }
-    let is_wanted = is_exported("METRICS") || prometheus_address.is_some();
-    if is_wanted {
-        opentelemetry::global::set_meter_provider(provider.build());
-    }
-    Ok(is_wanted)
 }

@@ -7,12 +7,9 @@ pub mod agent;
 pub mod cache;
 mod edited;
 pub mod folder;
-pub mod foreign;
-pub mod libraries;
 mod pipeline;
 pub mod process;
 pub mod sandbox;
-pub mod site;
 pub mod toolchain;
 mod wire;
 
@@ -31,8 +28,9 @@ use cufo_proto::{
     Bytes,
     v1::{JobResult, JobSpec},
 };
+pub use cufo_sources::{Program, check, foreign, libraries, on_compiler_stack, site};
 use folder::{JobFolder, ReturnLimits, scratch::Scratch};
-pub use pipeline::{Program, ahead, check, on_compiler_stack};
+pub use pipeline::ahead;
 use sandbox::{Sandbox, Tool, standby::Runners};
 use tokio::{process::Command, sync::mpsc::UnboundedSender};
 use toolchain::{Toolchain, nvrtc_helper::Helpers};

@@ -2,12 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
 use clap::Args;
-use cufo_worker::{cache::Cache, sandbox::Isolation};
 
-use super::operating::size;
-use crate::show;
+use super::size;
 
 #[derive(Args)]
 pub struct LocalArgs {
@@ -18,12 +15,6 @@ pub struct LocalArgs {
     pub cache: CacheArgs,
 }
 
-impl LocalArgs {
-    pub fn isolation(&self) -> Isolation {
-        if self.no_sandbox { Isolation::None } else { Isolation::Bubblewrap }
-    }
-}
-
 #[derive(Args)]
 pub struct CacheArgs {
     /// Where this machine keeps what it has built. The default is ~/.cache/cufo, or for `cufo up` DIR/cache
@@ -32,21 +23,4 @@ pub struct CacheArgs {
     /// The most that it keeps there; 0 for nothing
     #[arg(long, env = "CUFO_MAX_CACHE", default_value = "2GiB", value_name = "SIZE", value_parser = size)]
     pub max_cache: u64,
-}
-
-impl CacheArgs {
-    /// Only a folder that the user named must be usable.
-    pub fn open(&self) -> Result<Cache> {
-        let open = |folder: &PathBuf| {
-            Cache::open(folder, self.max_cache).with_context(|| format!("cannot keep a cache in {}", folder.display()))
-        };
-        if let Some(folder) = &self.cache_dir {
-            return open(folder);
-        }
-        let usual = dirs::cache_dir().context("this user has no home folder").and_then(|it| open(&it.join("cufo")));
-        Ok(usual.unwrap_or_else(|error| {
-            show::say(&format!("{error:#}; `--cache-dir` names another place, and `--max-cache 0` does without"));
-            Cache::none()
-        }))
-    }
 }

@@ -1,16 +1,15 @@
 //! cufo's own options, the ones with two dashes. The doc comments here are the `--help` text.
 
+mod admin;
 mod local;
-mod operating;
 
 use std::{path::PathBuf, time::Duration};
 
+pub use admin::*;
+use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use cufo_compiler::Wanted;
-use cufo_worker::toolchain::Part;
-use itertools::Itertools;
 pub use local::{CacheArgs, LocalArgs};
-pub use operating::*;
 use regex::bytes::Regex;
 
 const FLAGS_HELP: &str = "Options with one dash are nvfortran's, such as -O2, -DN=4, -I include and -gpu=cc80. \
@@ -156,35 +155,6 @@ pub enum Command {
     Logout,
     /// Say what this machine has and lacks
     Doctor,
-    /// Install NVIDIA's run-time compiler, its linker and headers, for this user
-    Setup {
-        /// The version to install; may be repeated. The default is the newest that suits the driver
-        #[arg(long, value_name = "VERSION")]
-        toolkit: Vec<String>,
-        /// Also install these: cublas, cufft, curand, nvcc, nvdisasm
-        #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = optional_part)]
-        with: Vec<Part>,
-    },
-    /// Run a private PostgreSQL, a service and workers, in the foreground
-    Up(UpArgs),
-    /// Run the service
-    Serve {
-        #[command(flatten)]
-        database: DatabaseArgs,
-        /// The address to listen on
-        #[arg(long, default_value = "127.0.0.1:7447", value_name = "ADDR")]
-        listen: String,
-        #[command(flatten)]
-        service: ServiceArgs,
-    },
-    /// Take jobs from a service
-    Worker {
-        /// What users see it as. The default is the host's name and the process id
-        #[arg(long)]
-        name: Option<String>,
-        #[command(flatten)]
-        worker: WorkerArgs,
-    },
     /// Make, list and revoke tokens, as an admin or on the database itself
     Token {
         #[command(flatten)]
@@ -199,15 +169,9 @@ pub enum Command {
         #[command(subcommand)]
         command: TenantCommand,
     },
-    /// Make a service's certificate for TLS, from a private authority
-    Certificate {
-        /// Where the files go. An authority that is already there is used again
-        #[arg(long, value_name = "DIR")]
-        dir: PathBuf,
-        /// The names and addresses by which the service is reached
-        #[arg(required = true, value_name = "NAMES")]
-        names: Vec<String>,
-    },
+    #[cfg(feature = "host")]
+    #[command(flatten)]
+    Host(crate::host::args::Command),
     /// `-help -Mcuda` and its like.
     #[command(skip)]
     FlagHelp { flag: String },
@@ -217,8 +181,8 @@ impl Command {
     /// The part of cufo that a long-lived command is; nothing for a client.
     pub fn role(&self) -> Option<&'static str> {
         match self {
-            Self::Up(_) | Self::Serve { .. } => Some("cufo-service"),
-            Self::Worker { .. } => Some("cufo-worker"),
+            #[cfg(feature = "host")]
+            Self::Host(command) => command.role(),
             _ => None,
         }
     }
@@ -229,12 +193,6 @@ pub enum Device {
     Gpu,
     /// An emulator, which gives a GPU's answers but not its times
     Cpu,
-}
-
-impl Device {
-    pub fn name(self) -> &'static str {
-        if self == Self::Gpu { "gpu" } else { "cpu" }
-    }
 }
 
 #[derive(Args, Clone)]
@@ -375,11 +333,6 @@ fn target(text: &str) -> Result<u32, &'static str> {
     number.map_err(|_| "a target is a number such as 90; `cufo targets` lists them")
 }
 
-fn optional_part(text: &str) -> Result<Part, String> {
-    let found = Part::optional().find(|part| part.name().eq_ignore_ascii_case(text));
-    found.ok_or_else(|| format!("the choices are {}", Part::optional().map(Part::name).join(", ")))
-}
-
 fn amount(text: &str) -> Result<f64, &'static str> {
     text.parse()
         .ok()
@@ -387,7 +340,17 @@ fn amount(text: &str) -> Result<f64, &'static str> {
         .ok_or("it must be a number, 0 or more")
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     duration.filter(|duration| !duration.is_zero()).ok_or("it must be a positive number of seconds")
+}
+
+pub fn period(text: &str) -> Result<Duration, &'static str> {
+    const CENTURY: Duration = Duration::from_secs(100 * 366 * 86_400);
+    let period = humantime::parse_duration(text).ok().filter(|period| !period.is_zero() && *period <= CENTURY);
+    period.ok_or("it must be a time with its unit, such as 30d or 12h, of at most 100 years")
+}
+
+pub fn size(text: &str) -> Result<u64, &'static str> {
+    text.parse().map(|ByteSize(bytes)| bytes).map_err(|_| "it must be a number of bytes, or have a unit as in 8GiB")
 }

@@ -7,7 +7,6 @@ use std::{
 
 use anyhow::{Context, Result};
 use cufo_proto::v1::{self, CreateTokenRequest, CreateTokenResponse, Quotas, Tenant, Token};
-use cufo_service::Database;
 
 use crate::{
     args::{DatabaseArgs, Role, ServerArgs, TenantCommand, TokenCommand},
@@ -17,13 +16,17 @@ use crate::{
 
 pub enum Registry {
     Service(Remote),
-    Database(Database),
+    #[cfg(feature = "host")]
+    Database(cufo_service::Database),
 }
 
 impl Registry {
     pub async fn open(database: &DatabaseArgs, server: &ServerArgs) -> Result<Self> {
         if database.database_url.is_some() {
+            #[cfg(feature = "host")]
             return Ok(Self::Database(database.open().await?));
+            #[cfg(not(feature = "host"))]
+            anyhow::bail!("this cufo is only a client, and reaches a database only through a service");
         }
         let access =
             server.access()?.context("this command needs a service and an admin's token, or --database-url")?;
@@ -33,6 +36,7 @@ impl Registry {
     async fn create_token(&self, request: CreateTokenRequest) -> Result<CreateTokenResponse> {
         match self {
             Self::Service(remote) => remote.create_token(request).await,
+            #[cfg(feature = "host")]
             Self::Database(database) => Ok(database.create_token(request).await?),
         }
     }
@@ -40,6 +44,7 @@ impl Registry {
     async fn tokens(&self) -> Result<Vec<Token>> {
         match self {
             Self::Service(remote) => remote.tokens().await,
+            #[cfg(feature = "host")]
             Self::Database(database) => Ok(database.list_tokens().await?),
         }
     }
@@ -47,6 +52,7 @@ impl Registry {
     async fn revoke_token(&self, id: &str) -> Result<Token> {
         match self {
             Self::Service(remote) => remote.revoke_token(id).await,
+            #[cfg(feature = "host")]
             Self::Database(database) => Ok(database.revoke_token(id).await?),
         }
     }
@@ -54,6 +60,7 @@ impl Registry {
     async fn tenants(&self) -> Result<Vec<Tenant>> {
         match self {
             Self::Service(remote) => remote.tenants().await,
+            #[cfg(feature = "host")]
             Self::Database(database) => Ok(database.list_tenants().await?),
         }
     }
@@ -61,6 +68,7 @@ impl Registry {
     async fn set_quotas(&self, tenant: &str, quotas: Quotas) -> Result<()> {
         match self {
             Self::Service(remote) => remote.set_quotas(tenant, quotas).await,
+            #[cfg(feature = "host")]
             Self::Database(database) => Ok(database.set_quotas(tenant, quotas).await?),
         }
     }

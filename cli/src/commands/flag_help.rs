@@ -4,10 +4,10 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use cufo_proto::{Access, v1::Toolkit};
-use cufo_worker::{site::Site, toolchain::Toolchain};
+use cufo_sources::site::Site;
 use itertools::Itertools;
 
-use crate::{remote::Remote, show};
+use crate::{host, remote::Remote, show};
 
 const ITEMS: &[[&str; 2]] = &[
     ["maxregcount:N", "The most registers that a kernel may use"],
@@ -29,7 +29,7 @@ pub async fn gpu_items(server: Option<&Access>, flag: &str) -> Result<u8> {
         Some(access) => {
             Remote::new(access)?.targets().await?.workers.into_iter().flat_map(|it| it.capabilities).collect()
         }
-        None => vec![Toolchain::find(true, Site::default()).capabilities()],
+        None => vec![host::capabilities(Site::default())?],
     };
     let toolkits = offers.into_iter().flat_map(|offers| offers.toolkits).collect_vec();
     let mut rows = Vec::new();

@@ -2,29 +2,21 @@
 
 use std::{
     fs::File,
-    io::{self, Read, Write},
+    io::{self, Write},
     path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
 };
 
 use anyhow::{Context, Result, bail};
 use cufo_proto::{
     Access,
-    v1::{Action, DeviceKind, JobResult, JobSpec, Outcome, OutputFile, watch_job_response::Update},
+    v1::{Action, DeviceKind, JobResult, JobSpec, Outcome, OutputFile},
 };
-use cufo_worker::{
-    Finished, Job, Worker,
-    folder::{JobFolder, ReturnLimits},
-    libraries,
-    site::Site,
-    toolchain::Toolchain,
-};
-use tokio::sync::mpsc;
+use cufo_sources::{libraries, site::Site};
 use tracing::Instrument;
 
 use crate::{
     args::{LocalArgs, ResultArgs},
+    host,
     output::Destination,
     remote::{Remote, Restarted, Watch, site_modules},
     report,
@@ -55,16 +47,16 @@ pub async fn execute(
     let span = tracing::info_span!("command", otel.name = name);
     match server {
         Some(access) => on_server(&Remote::new(access)?, request, results, output).instrument(span).await,
-        None => here(Site::load(site_file)?, request, results, output, local).instrument(span).await,
+        None => host::execute(site_file, request, results, output, local).instrument(span).await,
     }
 }
 
-fn file_names(spec: &JobSpec) -> Vec<String> {
+pub fn file_names(spec: &JobSpec) -> Vec<String> {
     spec.sources.iter().chain(&spec.includes).chain(&spec.edited_cuda).map(|file| file.name.clone()).collect()
 }
 
 /// Saves all that a job leaves. A failure to save one kind does not cost the other.
-pub(super) async fn deliver(
+pub async fn deliver(
     result: &JobResult,
     sources: &[String],
     (results, artifact): (&ResultArgs, impl AsyncFn(usize, &File) -> Result<()>),
@@ -117,85 +109,6 @@ async fn on_server(remote: &Remote, request: Request, results: &ResultArgs, outp
     input_failure.filter(|_| result.outcome() == Outcome::Cancelled).map_or(Ok(status?), Err)
 }
 
-async fn here(
-    site: Site,
-    Request { mut spec, standard_input, data, .. }: Request,
-    results: &ResultArgs,
-    output: Destination,
-    local: &LocalArgs,
-) -> Result<u8> {
-    let stopped = signals::token_for(signals::INTERRUPT_OR_TERMINATE)?;
-    let sources = file_names(&spec);
-    let worker = local_worker(&mut spec, site, local).await?;
-    let time_limit = spec.time_limit_seconds().map(Duration::from_secs_f64);
-    let Some(folder) = stopped.run_until_cancelled(fill_folder(&worker, &spec, &data)).await else {
-        return Ok(show::ending(&JobResult::cancelled()));
-    };
-    let folder = Arc::new(folder?);
-    let job = Job {
-        tenant: String::new(),
-        spec,
-        standard_input,
-        folder,
-        time_limit,
-        max_output_bytes: None,
-        return_limits: ReturnLimits::NONE,
-        artifacts: None,
-    };
-
-    let console = Console::open(None, Detail::Everything);
-    let interruption = async {
-        stopped.run_until_cancelled(console.broken()).await;
-        JobResult::cancelled()
-    };
-    let (sender, mut events) = mpsc::channel(16);
-    let forward = async {
-        while let Some(event) = events.recv().await {
-            console.show(Update::Event(event)).await;
-        }
-    };
-    let (Finished { result, artifacts, folder }, ()) = tokio::join!(worker.execute(job, sender, interruption), forward);
-    let status = console.close().await.map(|()| show::ending(&result));
-    let artifact = async |index: usize, mut file: &File| Ok(file.write_all(&artifacts[index])?);
-    let contents = async |output: &OutputFile, mut file: &File| {
-        let size = output.file.as_ref().map_or(0, |file| file.size_bytes);
-        Ok(io::copy(&mut folder.open(&output.name)?.take(size), &mut file).map(drop)?)
-    };
-    deliver(&result, &sources, (results, artifact), (output, contents)).await?;
-    Ok(status?)
-}
-
-/// The program gets copies of its data files, so it cannot harm the originals.
-pub(super) async fn fill_folder(worker: &Worker, spec: &JobSpec, data: &[PathBuf]) -> Result<JobFolder> {
-    let mut folder = worker.new_folder().context("cannot make a folder for the job")?;
-    for (file, path) in spec.run.iter().flat_map(|run| &run.data).zip(data) {
-        let copy = async {
-            let (mut original, mut copy) = (File::open(path)?, folder.create(&file.name)?);
-            tokio::task::spawn_blocking(move || io::copy(&mut original, &mut copy)).await??;
-            folder.seal(&file.name).await
-        };
-        copy.await.with_context(|| format!("cannot copy {} for the job", path.display()))?;
-    }
-    Ok(folder)
-}
-
-/// Also settles the device, if the user left it open.
-pub(super) async fn local_worker(spec: &mut JobSpec, site: Site, local: &LocalArgs) -> Result<Worker> {
-    let worker = Worker::new(Toolchain::find(spec.device() != DeviceKind::Cpu, site), local.cache.open()?)?;
-    let Some(run) = &mut spec.run else { return Ok(worker) };
-    match (run.device(), &worker.toolchain().gpus) {
-        (DeviceKind::Gpu, Err(reason)) => {
-            bail!("there is no GPU here ({reason}); use --server, or `--device cpu` for the emulator")
-        }
-        (DeviceKind::Unspecified, Err(_)) => {
-            show::say("no GPU here, so this runs on the CPU device, an emulator (`--device cpu` hides this notice)");
-            run.set_device(DeviceKind::Cpu);
-        }
-        _ => {}
-    }
-    worker.with_sandbox(local.isolation()).await
-}
-
 /// Asks the server only for the modules of libraries that this machine lacks.
 pub async fn check(server: Option<&Access>, site: &Site, Request { spec, options, .. }: Request) -> Result<u8> {
     let is_unknown = |name: &String| site.library(name).is_none() && !libraries::SYSTEM.contains(&name.as_str());
@@ -204,7 +117,7 @@ pub async fn check(server: Option<&Access>, site: &Site, Request { spec, options
         Some(access) => site_modules(&Remote::new(access)?.targets().await?.workers, &unknown),
         None => Vec::new(),
     };
-    let (diagnostics, checked) = cufo_worker::check(&spec, site, modules).await?;
+    let (diagnostics, checked) = cufo_sources::check(&spec, site, modules).await?;
     diagnostics.iter().for_each(show::diagnostic);
     if checked.is_none() && !unknown.is_empty() {
         let names = unknown.join(", -l");

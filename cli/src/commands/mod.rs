@@ -1,12 +1,9 @@
 //! One function for each command. Each gives its exit status, or an error, which means 125.
 
 pub mod admin;
-pub mod certificate;
 pub mod compare;
 pub mod flag_help;
-pub mod host;
 pub mod job;
 pub mod login;
 pub mod manage;
-pub mod operate;
-pub mod setup;
+pub mod offers;

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use cufo_proto::v1::{JobResult, OutputFile};
-use cufo_worker::folder::fingerprint;
+use cufo_sources::fingerprint;
 use itertools::Itertools;
 use serde::Serialize;
 use tempfile::{NamedTempFile, TempDir, TempPath};

@@ -12,7 +12,7 @@ use cufo_proto::{
     Bytes, CHUNK_BYTES, MAX_DIGESTS, chunks,
     v1::{Chunk, FindFilesRequest, JobSpec, StoredFile, file::Body},
 };
-use cufo_worker::folder::fingerprint;
+use cufo_sources::fingerprint;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use tokio_util::io::ReaderStream;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use cufo_compiler::Options;
 use cufo_proto::v1::{DeviceKind, JobSpec, WorkerStatus};
-use cufo_worker::{Program, libraries, site::Site};
+use cufo_sources::{Program, libraries, site::Site};
 use itertools::Itertools;
 
 use super::Remote;
@@ -25,7 +25,7 @@ impl Remote {
         spec.needs_nvcc = program.needs_nvcc() && toolkits().any(|toolkit| toolkit.has_nvcc);
         if may_call_library {
             let (_, called) =
-                cufo_worker::check(spec, &Site::default(), site_modules(&workers, &spec.libraries)).await?;
+                cufo_sources::check(spec, &Site::default(), site_modules(&workers, &spec.libraries)).await?;
             spec.libraries.extend(called.iter().flatten().map(|own| own.name().into()));
         }
         Ok(())

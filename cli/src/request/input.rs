@@ -3,17 +3,16 @@
 use std::{
     fs::File,
     io::{self, IsTerminal, Seek},
-    os::{fd::AsFd, unix::fs::FileTypeExt},
     time::Duration,
 };
 
 use anyhow::{Context, Result};
 use cufo_compiler::{Options, translate};
 use cufo_proto::v1::{DeviceKind, JobSpec};
-use cufo_worker::{Program, libraries, on_compiler_stack};
+use cufo_sources::{Program, libraries, on_compiler_stack};
 use tokio::{task::spawn_blocking, time::timeout};
 
-use crate::show;
+use crate::{platform, show};
 
 /// Every way in which Fortran gets at standard input: by itself, through a command, or through C.
 const WAYS_IN: &[&str] = &["read", "pause", "fget", "fgetc", "system", "execute_command_line", "bind"];
@@ -21,12 +20,12 @@ const WAYS_IN: &[&str] = &["read", "pause", "fget", "fgetc", "system", "execute_
 /// A terminal is not passed on: a job does the same here and on a server, where nobody could type to it.
 pub(super) fn piped() -> Option<File> {
     let input = io::stdin();
-    if input.is_terminal() { None } else { input.as_fd().try_clone_to_owned().ok().map(File::from) }
+    if input.is_terminal() { None } else { platform::duplicate(input).ok() }
 }
 
 /// A pipe may stay open for ever, under a parent that has nothing to say.
 pub fn may_not_end(input: &File) -> bool {
-    input.metadata().is_ok_and(|input| input.file_type().is_fifo() || input.file_type().is_socket())
+    platform::is_pipe(input)
 }
 
 /// All of the input, in a temporary file that is ready to be read.
@@ -35,7 +34,7 @@ pub async fn spool(mut input: File) -> Result<File> {
         let mut spool = tempfile::tempfile()?;
         match io::copy(&mut input, &mut spool) {
             // `nohup` leaves a standard input that is open only for writing.
-            Err(error) if error.raw_os_error() == Some(nix::libc::EBADF) => Ok(spool),
+            Err(error) if error.raw_os_error() == Some(platform::NOT_READABLE) => Ok(spool),
             copied => copied.and_then(|_| spool.rewind()).map(|()| spool),
         }
     });

@@ -13,7 +13,7 @@ use cufo_proto::{
     Secret,
     v1::{self, Action, DeviceKind, JobSpec, RunOptions, file::Body},
 };
-use cufo_worker::{on_compiler_stack, toolchain::folder_name};
+use cufo_sources::{on_compiler_stack, site::folder_name};
 use data::Data;
 use sources::Program;
 

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use cufo_compiler::{Options, SourceFile, find_includes};
-use cufo_worker::foreign::Unit;
+use cufo_sources::foreign::Unit;
 use itertools::Itertools;
 use walkdir::{DirEntry, WalkDir};
 

@@ -2,7 +2,6 @@
 
 use std::{
     io::{self, IsTerminal, Write},
-    os::unix::fs::FileTypeExt,
     path::Path,
     time::Duration,
 };
@@ -99,7 +98,8 @@ impl Screen {
             kernels: None,
             is_mid_line: false,
             has_piped: false,
-            output_is_pipe: std::fs::metadata("/dev/stdout").is_ok_and(|output| output.file_type().is_fifo()),
+            output_is_pipe: crate::platform::duplicate(io::stdout())
+                .is_ok_and(|output| crate::platform::is_pipe(&output)),
         }
     }
 

@@ -3,7 +3,6 @@
 use std::{
     fs,
     io::{Write, pipe},
-    os::unix::fs::PermissionsExt,
 };
 
 use nix::sys::signal::Signal;

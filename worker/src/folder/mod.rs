@@ -6,7 +6,7 @@ pub(crate) mod scratch;
 use std::{
     collections::HashMap,
     fs::{self, File, Permissions},
-    io::{self, Read},
+    io,
     os::{
         fd::OwnedFd,
         unix::fs::{PermissionsExt, chown},
@@ -16,11 +16,11 @@ use std::{
 
 pub use collect::ReturnLimits;
 use cufo_proto::{paths, v1::StoredFile};
+pub use cufo_sources::fingerprint;
 use nix::{
     fcntl::{OFlag, openat},
     sys::stat::Mode,
 };
-use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 use crate::sandbox::Folders;
@@ -134,16 +134,6 @@ pub(crate) fn private_folder(parent: &Path, prefix: &str, owner: Option<u32>) ->
 
 pub(crate) fn make_owned(path: PathBuf, owner: Option<u32>) -> io::Result<PathBuf> {
     fs::create_dir(&path).and_then(|()| chown(&path, owner, owner)).map(|()| path)
-}
-
-/// The digest and the size of all that `contents` gives.
-pub fn fingerprint(mut contents: impl Read) -> io::Result<StoredFile> {
-    let (mut hasher, mut size_bytes, mut buffer) = (Sha256::new(), 0, vec![0; 64 << 10]);
-    while let count @ 1.. = contents.read(&mut buffer)? {
-        hasher.update(&buffer[..count]);
-        size_bytes += count as u64;
-    }
-    Ok(StoredFile { digest: hex::encode(hasher.finalize()), size_bytes })
 }
 
 #[cfg(test)]

@@ -9,10 +9,11 @@ use std::{
 use anyhow::{Result, anyhow};
 use cufo_compiler::{Options, translate};
 use cufo_proto::v1::JobSpec;
+use cufo_sources::Program;
 use prost::Message;
 use tokio::sync::mpsc;
 
-use super::{Loaded, Program, Record, Stop, Task};
+use super::{Loaded, Record, Stop, Task};
 use crate::{
     Worker,
     process::{Footprint, run_tool},

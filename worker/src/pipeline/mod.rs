@@ -8,7 +8,6 @@ mod emulator;
 mod foreign;
 mod host;
 mod plan;
-mod program;
 mod record;
 mod reports;
 mod resources;
@@ -17,7 +16,6 @@ mod sass;
 mod streams;
 mod task;
 mod timeline;
-mod translate;
 mod units;
 
 use std::{
@@ -31,12 +29,10 @@ use build::{Build, Rejection};
 use cufo_proto::v1::{Action, Event, JobResult, Stage};
 use foreign::Foreign;
 use plan::Plan;
-pub use program::Program;
 use record::Record;
 use resources::Loaded;
 use task::Task;
 use tokio::sync::mpsc;
-pub use translate::{check, on_compiler_stack};
 
 use crate::{Finished, Job, Worker, folder::JobFolder, process::Footprint};
 

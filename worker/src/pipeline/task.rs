@@ -3,12 +3,13 @@
 use std::{io, path::PathBuf, time::Duration};
 
 use anyhow::Context;
-use cufo_compiler::{Manifest, Options};
+use cufo_compiler::{Manifest, Options, translate};
 use cufo_proto::v1::{Action, JobResult, JobSpec, Stage};
+use cufo_sources::{Program, compile, on_compiler_stack};
 use itertools::Itertools;
 use prost::Message;
 
-use super::{Build, Loaded, Plan, Program, Record, Stop, edited, on_compiler_stack, record::Mark, translate};
+use super::{Build, Loaded, Plan, Record, Stop, edited, record::Mark};
 use crate::{
     Worker,
     cache::{Entry, Key},
@@ -43,7 +44,7 @@ impl<'a> Task<'a> {
             Plan::make(spec, &options, program.needs_nvcc(), &worker.toolchain).map_err(Stop::Aborted)?;
         record.diagnose(warnings).await;
         options.targets = plan.real_targets();
-        let libraries = Selection::new(&options, &worker.toolchain.site, Some(&worker.toolchain));
+        let libraries = Selection::new(&options, &worker.toolchain.site, &worker.toolchain.system_libraries);
         libraries.extend(&mut options);
         Ok(Self { worker, tenant, spec, options, program, plan, libraries, record })
     }
@@ -81,8 +82,12 @@ impl<'a> Task<'a> {
         translated: impl Fn(&Manifest),
     ) -> Result<Manifest, Stop> {
         let Self { program, options, libraries, record, .. } = self;
-        let mut translation =
-            record.stage(Stage::Translate, translate::stage(program, options, libraries, record)).await?;
+        let translate = async {
+            let outcome = compile(translate, program, options, libraries).await?;
+            record.diagnose(outcome.diagnostics).await;
+            outcome.translation.ok_or(Stop::CompileError)
+        };
+        let mut translation = record.stage(Stage::Translate, translate).await?;
         let edited = match &program.edited_cuda {
             Some(file) => Some(edited::adopt(file, &mut translation, options, record).await?),
             None => None,

@@ -9,20 +9,15 @@ use std::{
 };
 
 use command_fds::{CommandFdExt, FdMapping};
+use cufo_sources::site::{PROGRAM_INSIDE, has_its_own};
 use itertools::Itertools;
 use tokio::process::Command;
 
 use super::{Folders, Tool};
 
 const RUNNER_INSIDE: &str = "/cufo/runner";
-pub const PROGRAM_INSIDE: &str = "/cufo/program";
 const FILTER_FD: RawFd = 9;
 const SYSTEM: &str = "/usr /bin /sbin /lib /lib64 /etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/alternatives";
-
-/// Whether a folder of the host's, mounted at its own path, would hide one that the sandbox makes.
-pub fn has_its_own(folder: &Path) -> bool {
-    ["/work", "/tmp", "/proc", "/dev", PROGRAM_INSIDE].iter().any(|own| Path::new(own).starts_with(folder))
-}
 
 #[derive(Clone)]
 pub struct Bubblewrap {

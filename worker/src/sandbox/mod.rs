@@ -17,9 +17,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-pub(crate) use bubblewrap::has_its_own;
-use bubblewrap::{Bubblewrap, PROGRAM_INSIDE};
+use bubblewrap::Bubblewrap;
 use command_fds::{CommandFdExt, FdMapping};
+use cufo_sources::site::{PROGRAM_INSIDE, has_its_own};
 use gpus::GpuFiles;
 use itertools::Itertools;
 use nix::{

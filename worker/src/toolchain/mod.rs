@@ -26,6 +26,7 @@ use std::{
 use anyhow::{Context, Result};
 use cufo_compiler::Library;
 use cufo_proto::v1::{self, Capabilities};
+pub use cufo_sources::site::folder_name;
 pub use gpu::{Gpus, driver_version};
 use itertools::Itertools;
 pub use nvrtc::{Nvrtc, Version};
@@ -135,11 +136,6 @@ impl Toolchain {
             data_folders: self.site.data.iter().map(|folder| folder_name(folder)).collect(),
         }
     }
-}
-
-/// How the API names a data folder: without a final slash.
-pub fn folder_name(folder: &Path) -> String {
-    folder.components().collect::<PathBuf>().display().to_string()
 }
 
 /// The real file behind a library that `compiler` links with.

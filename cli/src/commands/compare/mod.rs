@@ -1,7 +1,6 @@
 //! `cufo compare`: runs the variants by turns until their times settle, and shows what was found.
 
 mod capture;
-mod here;
 mod on_server;
 
 use std::{
@@ -13,14 +12,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use capture::Capture;
+pub use capture::Capture;
 use cufo_proto::{
     Access,
     v1::{JobResult, Outcome, OutputFile},
 };
-use cufo_worker::site::Site;
-use here::Here;
-use on_server::OnServer;
+pub use on_server::OnServer;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -34,6 +31,7 @@ use crate::{
         settling::{Ending, Rule},
         summary::Summary,
     },
+    host,
     remote::Remote,
     request::variants::Variants,
     show::{self, Progress},
@@ -43,7 +41,7 @@ use crate::{
 const REDRAW: Duration = Duration::from_millis(100);
 
 /// The one place where all of a comparison's runs happen.
-trait Bench {
+pub trait Bench {
     /// An error means that no variant can be run any more.
     async fn run(&mut self, variant: usize, capture: &Capture<'_>, stop: &CancellationToken) -> Result<JobResult>;
 
@@ -74,7 +72,7 @@ pub async fn compare(
             }
             None => {
                 let stop = signals::token_for(signals::INTERRUPT_OR_TERMINATE)?;
-                conduct(Here::new(Site::load(site_file)?, variants, local).await?, comparison, report, stop).await
+                conduct(host::bench(site_file, variants, local).await?, comparison, report, stop).await
             }
         }
     };

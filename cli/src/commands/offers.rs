@@ -1,30 +1,23 @@
 //! What a machine or a service offers: `targets`, `workers` and `doctor`.
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{io, time::Duration};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
 use cufo_proto::{
     Access, list_targets,
     v1::{Capabilities, WorkerState, WorkerStatus},
 };
-use cufo_worker::{
-    Worker,
-    libraries::SYSTEM,
-    sandbox::Isolation,
-    site::Site,
-    toolchain::{Part, Toolchain},
-};
+use cufo_sources::site::Site;
 use itertools::Itertools;
 
-use crate::{remote::Remote, show, up::postgres};
+use crate::{host, remote::Remote, show};
+
+/// A part's name, whether `cufo run` needs it, and what was found or why nothing was.
+pub type Check = (&'static str, bool, Result<String>);
 
 pub async fn targets(server: Option<&Access>, site: Site) -> Result<u8> {
     let Some(access) = server else {
-        show::table(io::stdout(), offers(&Toolchain::find(true, site).capabilities()))?;
+        show::table(io::stdout(), offers(&host::capabilities(site)?))?;
         return Ok(0);
     };
     let listed = Remote::new(access)?.targets().await?;
@@ -99,21 +92,7 @@ fn offers(offers: &Capabilities) -> Vec<[String; 2]> {
 
 /// Exits with 1 if `cufo run` lacks something: the server if one is named, and otherwise a part of this machine.
 pub async fn doctor(server: Option<&Access>, site: Site) -> Result<u8> {
-    let toolchain = Toolchain::find(true, site);
-    let path = |path: &Path| path.display().to_string();
-    let is_local = server.is_none();
-    let mut checks = vec![
-        ("gfortran", is_local, toolchain.gfortran().map(path)),
-        ("g++", is_local && toolchain.gpus.is_err(), toolchain.gxx().map(path)),
-        ("NVRTC", is_local, nvrtc(&toolchain)),
-        ("GPU", false, gpus(&toolchain)),
-    ];
-    checks.extend(toolchain.broken_toolkits.iter().map(|fault| ("NVRTC", false, Err(anyhow!("{fault}")))));
-    checks.extend(extras(&toolchain).into_iter().map(|(name, found)| (name, false, found)));
-    let sandbox =
-        async { Worker::new(toolchain, cufo_worker::cache::Cache::none())?.with_sandbox(Isolation::Bubblewrap).await };
-    checks.push(("sandbox", is_local, sandbox.await.map(|_| "bubblewrap works".into())));
-    checks.push(("PostgreSQL", false, postgres::programs(None).map(|folder| path(&folder))));
+    let mut checks = host::checks(site, server.is_none()).await;
     if let Some(access) = server {
         let workers = async { Remote::new(access)?.targets().await }.await.map(|listed| listed.workers);
         let present = workers.map(|all| all.iter().filter(|worker| worker.state() != WorkerState::Absent).count());
@@ -127,42 +106,4 @@ pub async fn doctor(server: Option<&Access>, site: Site) -> Result<u8> {
     });
     show::table(io::stdout(), rows)?;
     Ok(lacks_something.into())
-}
-
-fn nvrtc(toolchain: &Toolchain) -> Result<String> {
-    let found = toolchain
-        .toolkits
-        .iter()
-        .map(|toolkit| &toolkit.nvrtc)
-        .map(|nvrtc| format!("{} ({})", nvrtc.version, nvrtc.path.display()))
-        .join(", ");
-    Some(found).filter(|found| !found.is_empty()).context("`cufo setup` installs it")
-}
-
-/// What only some programs need.
-fn extras(toolchain: &Toolchain) -> Vec<(&'static str, Result<String>)> {
-    let shown = |path: &PathBuf| path.display().to_string();
-    let parts = [Part::Linker, Part::Headers].into_iter().chain(Part::optional()).map(|part| {
-        let found = match part {
-            Part::Library(library) => toolchain.nvidia_library(library, None),
-            _ => toolchain.toolkits.iter().find_map(|toolkit| toolkit.find(part)),
-        };
-        let option = if Part::BASIC.contains(&part) { String::new() } else { format!(" --with {}", part.name()) };
-        (part.name(), found.as_ref().map(shown).with_context(|| format!("`cufo setup{option}` installs it")))
-    });
-    let system = SYSTEM.map(|name| {
-        let found = toolchain.system_libraries.get(name).map(shown);
-        (name, found.with_context(|| format!("install the package `lib{name}-dev`")))
-    });
-    let libraries = toolchain.site.libraries.keys().map(|name| ("site library", Ok(name.clone())));
-    let data = toolchain.site.data.iter().map(|folder| ("site data", Ok(shown(folder))));
-    parts.chain(system).chain(libraries).chain(data).collect()
-}
-
-fn gpus(toolchain: &Toolchain) -> Result<String> {
-    let driver = toolchain.gpus.as_ref().map_err(|reason| anyhow!("{reason}; programs run on the CPU device"))?.driver;
-    let offers = toolchain.capabilities();
-    let can_run = offers.toolkits.iter().any(|toolkit| !toolkit.gpu_targets.is_empty());
-    let caveat = if can_run { "" } else { "; no installed toolkit suits it, see `cufo setup --help`" };
-    Ok(format!("{}; the driver has CUDA {driver}{caveat}", offers.gpus.iter().map(show::device).join(", ")))
 }

@@ -9,7 +9,7 @@ use futures_util::future::{join_all, select_all};
 use nix::sys::signal::Signal;
 use tokio::time::{sleep, timeout};
 
-use crate::{commands::operate::default_name, remote::Remote};
+use crate::{host::operate::default_name, remote::Remote};
 
 /// Longer than a worker takes to give up on the service.
 const STOP_LIMIT: Duration = Duration::from_secs(10);

@@ -1,15 +1,12 @@
 //! What the names after `-l` and `-cudalib` stand for. A name only ever selects: none reaches the linker.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use cufo_compiler::{Code, Diagnostic, Library, Options, Severity, SourceFile};
 use cufo_proto::v1::DeviceKind;
 use itertools::Itertools;
 
-use crate::{
-    site::{Site, SiteLibrary},
-    toolchain::Toolchain,
-};
+use crate::site::{Site, SiteLibrary};
 
 /// The host's libraries that a worker offers if it has them.
 pub const SYSTEM: [&str; 2] = ["blas", "lapack"];
@@ -22,7 +19,7 @@ const LACKING: &str = "cusolver cusolvermp cusparse cutensor cudnn cufftw cufftm
     nvblas nvidia-ml nvrtc cupti";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub enum Kind {
     Provided,
     Nvidia(Library),
     /// One of NVIDIA's that cufo has no module for. Makefiles often name these without need.
@@ -79,7 +76,7 @@ pub fn mentioned<'f>(files: impl IntoIterator<Item = &'f SourceFile>) -> Vec<Lib
 }
 
 /// What a job's flags select of what this worker has.
-pub(crate) struct Selection<'w> {
+pub struct Selection<'w> {
     site: &'w Site,
     pub from_site: Vec<&'w SiteLibrary>,
     pub nvidia: Vec<Library>,
@@ -89,8 +86,8 @@ pub(crate) struct Selection<'w> {
 }
 
 impl<'w> Selection<'w> {
-    /// `toolchain` may be absent where nothing is linked.
-    pub fn new(options: &Options, site: &'w Site, toolchain: Option<&Toolchain>) -> Self {
+    /// `system` has the files of the host's libraries, which matter only where something is linked.
+    pub fn new(options: &Options, site: &'w Site, system: &BTreeMap<&str, PathBuf>) -> Self {
         let mut own =
             Self { site, from_site: Vec::new(), nvidia: Vec::new(), flags: Vec::new(), diagnostics: Vec::new() };
         for (name, kind) in named(options) {
@@ -102,7 +99,7 @@ impl<'w> Selection<'w> {
                 (None, Kind::Host) => {
                     // LAPACK calls BLAS, and so do programs that name only LAPACK.
                     let names = [name].into_iter().chain((name == "lapack").then_some("blas"));
-                    own.flags.extend(names.filter_map(|name| toolchain?.system_libraries.get(name).cloned()));
+                    own.flags.extend(names.filter_map(|name| system.get(name).cloned()));
                 }
                 (None, Kind::Nvidia(library)) => own.nvidia.push(library),
                 (None, Kind::Provided) => {}

@@ -21,18 +21,15 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use workers::Crew;
 
-use crate::{
-    access,
-    args::{Device, UpArgs},
-    show, signals,
-};
+use super::{args::UpArgs, operate::stops};
+use crate::{access, args::Device, show};
 
 pub async fn run(options: UpArgs, site_file: Option<&Path>) -> Result<u8> {
     let config = options.service.config().await?;
     let public = config.clone().prepare()?;
     Site::load(site_file)?;
     let device = choose_device(options.worker.device)?;
-    let stops = signals::stops()?;
+    let stops = stops()?;
     fs::create_dir_all(&options.dir).with_context(|| format!("cannot make the folder {}", options.dir.display()))?;
     let home = postgres::Home::lock(&options.dir).await?;
     let env_file = options.dir.join("env");

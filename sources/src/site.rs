@@ -10,7 +10,20 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use serde::Deserialize;
 
-use crate::{libraries::Kind, sandbox};
+use crate::libraries::Kind;
+
+/// Where a program finds what was built.
+pub const PROGRAM_INSIDE: &str = "/cufo/program";
+
+/// Whether a folder of the host's, mounted at its own path, would hide one that the sandbox makes.
+pub fn has_its_own(folder: &Path) -> bool {
+    ["/work", "/tmp", "/proc", "/dev", PROGRAM_INSIDE].iter().any(|own| Path::new(own).starts_with(folder))
+}
+
+/// How the API names a data folder: without a final slash.
+pub fn folder_name(folder: &Path) -> String {
+    folder.components().collect::<PathBuf>().display().to_string()
+}
 
 /// The contents of a site file.
 #[derive(Clone, Default, Deserialize)]
@@ -52,7 +65,7 @@ impl Site {
         for folder in site.data.iter().chain(of_libraries) {
             let is_plain = folder.is_absolute() && !folder.components().contains(&Component::ParentDir);
             ensure!(is_plain, "{} must be an absolute path without `..`", folder.display());
-            ensure!(!sandbox::has_its_own(folder), "the sandbox has its own {}", folder.display());
+            ensure!(!has_its_own(folder), "the sandbox has its own {}", folder.display());
             fs::read_dir(folder).with_context(|| format!("cannot read the folder {}", folder.display()))?;
         }
         for (index, (name, _)) in site.names().enumerate() {
@@ -80,19 +93,19 @@ impl Site {
     }
 
     /// All that a program may be given to read.
-    pub(crate) fn mounts(&self) -> impl Iterator<Item = &PathBuf> {
+    pub fn mounts(&self) -> impl Iterator<Item = &PathBuf> {
         self.data.iter().chain(self.libraries.values().flat_map(|library| &library.folders))
     }
 }
 
 impl SiteLibrary {
-    pub(crate) fn link_flags(&self) -> impl Iterator<Item = String> {
+    pub fn link_flags(&self) -> impl Iterator<Item = String> {
         let folders = self.folders.iter().map(|folder| format!("-L{}", folder.display()));
         folders.chain(self.link.iter().flatten().cloned())
     }
 
     /// The contents of a file under one of the `include` folders. A user's source chose the path.
-    pub(crate) fn read(&self, path: &Path) -> Option<Vec<u8>> {
+    pub fn read(&self, path: &Path) -> Option<Vec<u8>> {
         let is_inside = self.include.iter().any(|folder| path.starts_with(folder));
         let is_plain = !path.components().contains(&Component::ParentDir);
         (is_inside && is_plain && path.is_file()).then(|| fs::read(path).ok()).flatten()

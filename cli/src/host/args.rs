@@ -2,10 +2,69 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use bytesize::ByteSize;
-use clap::{Args, Subcommand, ValueEnum, value_parser};
+use clap::{Args, Subcommand, value_parser};
+use cufo_worker::toolchain::Part;
+use itertools::Itertools;
 
-use super::{Device, LocalArgs, seconds};
+use crate::args::{DatabaseArgs, Device, LocalArgs, period, seconds, size};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Install NVIDIA's run-time compiler, its linker and headers, for this user
+    Setup {
+        /// The version to install; may be repeated. The default is the newest that suits the driver
+        #[arg(long, value_name = "VERSION")]
+        toolkit: Vec<String>,
+        /// Also install these: cublas, cufft, curand, nvcc, nvdisasm
+        #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = optional_part)]
+        with: Vec<Part>,
+    },
+    /// Run a private PostgreSQL, a service and workers, in the foreground
+    Up(UpArgs),
+    /// Run the service
+    Serve {
+        #[command(flatten)]
+        database: DatabaseArgs,
+        /// The address to listen on
+        #[arg(long, default_value = "127.0.0.1:7447", value_name = "ADDR")]
+        listen: String,
+        #[command(flatten)]
+        service: ServiceArgs,
+    },
+    /// Take jobs from a service
+    Worker {
+        /// What users see it as. The default is the host's name and the process id
+        #[arg(long)]
+        name: Option<String>,
+        #[command(flatten)]
+        worker: WorkerArgs,
+    },
+    /// Make a service's certificate for TLS, from a private authority
+    Certificate {
+        /// Where the files go. An authority that is already there is used again
+        #[arg(long, value_name = "DIR")]
+        dir: PathBuf,
+        /// The names and addresses by which the service is reached
+        #[arg(required = true, value_name = "NAMES")]
+        names: Vec<String>,
+    },
+}
+
+impl Command {
+    pub fn role(&self) -> Option<&'static str> {
+        match self {
+            Self::Up(_) | Self::Serve { .. } => Some("cufo-service"),
+            Self::Worker { .. } => Some("cufo-worker"),
+            _ => None,
+        }
+    }
+}
+
+impl Device {
+    pub fn name(self) -> &'static str {
+        if self == Self::Gpu { "gpu" } else { "cpu" }
+    }
+}
 
 #[derive(Args)]
 pub struct WorkerArgs {
@@ -124,76 +183,7 @@ pub struct UpArgs {
     pub service: ServiceArgs,
 }
 
-#[derive(Args)]
-pub struct DatabaseArgs {
-    /// The PostgreSQL database, as postgres://USER@HOST/NAME. Only the variable may hold a password
-    #[arg(long, global = true, env = "CUFO_DATABASE_URL", hide_env_values = true, value_name = "URL")]
-    pub database_url: Option<String>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Role {
-    /// Sends jobs, and sees those of its tenant
-    User,
-    /// Takes the jobs of every tenant
-    Worker,
-    /// Manages tokens and quotas, and sees all jobs
-    Admin,
-}
-
-#[derive(Subcommand)]
-pub enum TokenCommand {
-    /// Make a token, and print it. It cannot be shown again
-    Create {
-        /// Whose it is. A new name makes a new tenant
-        #[arg(long, default_value = "default", value_name = "NAME")]
-        tenant: String,
-        #[arg(long, default_value = "user")]
-        role: Role,
-        /// What it is for
-        #[arg(long, default_value = "", value_name = "TEXT")]
-        label: String,
-        /// How long it works, as in 90d or 12h. By default, until it is revoked
-        #[arg(long, value_name = "TIME", value_parser = period)]
-        expires: Option<Duration>,
-    },
-    /// List the tokens, without their secrets
-    List,
-    /// End a token for good
-    Revoke { id: String },
-}
-
-#[derive(Subcommand)]
-pub enum TenantCommand {
-    /// List the tenants, with their jobs and quotas
-    List,
-    /// Change a tenant's quotas
-    Set {
-        name: String,
-        /// How many jobs it may have queued, or `default`
-        #[arg(long, value_name = "N", value_parser = quota, required_unless_present = "max_running")]
-        max_queued: Option<Quota>,
-        /// How many may run at once, or `default`
-        #[arg(long, value_name = "N", value_parser = quota)]
-        max_running: Option<Quota>,
-    },
-}
-
-/// Nothing stands for the service's default.
-#[derive(Clone, Copy)]
-pub struct Quota(pub Option<u32>);
-
-fn quota(text: &str) -> Result<Quota, &'static str> {
-    let number = (text != "default").then(|| text.parse());
-    number.transpose().map(Quota).map_err(|_| "it must be a whole number, or `default`")
-}
-
-fn period(text: &str) -> Result<Duration, &'static str> {
-    const CENTURY: Duration = Duration::from_secs(100 * 366 * 86_400);
-    let period = humantime::parse_duration(text).ok().filter(|period| !period.is_zero() && *period <= CENTURY);
-    period.ok_or("it must be a time with its unit, such as 30d or 12h, of at most 100 years")
-}
-
-pub fn size(text: &str) -> Result<u64, &'static str> {
-    text.parse().map(|ByteSize(bytes)| bytes).map_err(|_| "it must be a number of bytes, or have a unit as in 8GiB")
+fn optional_part(text: &str) -> Result<Part, String> {
+    let found = Part::optional().find(|part| part.name().eq_ignore_ascii_case(text));
+    found.ok_or_else(|| format!("the choices are {}", Part::optional().map(Part::name).join(", ")))
 }

@@ -4,6 +4,7 @@ use std::{
     fs::{File, Permissions},
     io::{self, Read},
     os::{fd::AsRawFd, unix::fs::PermissionsExt},
+    path::Path,
     sync::Arc,
     time::Duration,
 };
@@ -18,10 +19,10 @@ use cufo_worker::{
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::{Bench, Capture};
+use super::job::{fill_folder, local_worker};
 use crate::{
     args::LocalArgs,
-    commands::job::{fill_folder, local_worker},
+    commands::compare::{Bench, Capture},
     request::{Request, variants::Variants},
 };
 
@@ -33,8 +34,8 @@ pub struct Here {
 }
 
 impl Here {
-    pub async fn new(site: Site, mut variants: Variants, local: &LocalArgs) -> Result<Self> {
-        let worker = local_worker(&mut variants.requests[0].spec, site, local).await?;
+    pub async fn new(site_file: Option<&Path>, mut variants: Variants, local: &LocalArgs) -> Result<Self> {
+        let worker = local_worker(&mut variants.requests[0].spec, Site::load(site_file)?, local).await?;
         let device = variants.requests[0].spec.device();
         variants.requests.iter_mut().flat_map(|request| &mut request.spec.run).for_each(|run| run.set_device(device));
         if let Some(input) = &variants.standard_input {

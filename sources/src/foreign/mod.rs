@@ -1,8 +1,8 @@
 //! C, C++ and CUDA C++ among a job's sources: their headers, and what they define.
 
-pub(crate) mod log;
-pub(crate) mod outline;
-pub(crate) mod tree;
+pub mod log;
+pub mod outline;
+pub mod tree;
 
 use std::{
     collections::HashSet,
@@ -13,11 +13,11 @@ use cufo_compiler::{Location, Options, SourceFile};
 use itertools::Itertools;
 use outline::{Definition, Kind, Lexed};
 
-pub(crate) const DEVICE_HEADER: &str = include_str!("device.h");
-pub(crate) const EMULATED_HEADER: &str = include_str!("emulated.h");
-pub(crate) const EMULATION_HINT: &str = "the CPU device knows only a part of CUDA C++; this may work on a GPU";
+pub const DEVICE_HEADER: &str = include_str!("device.h");
+pub const EMULATED_HEADER: &str = include_str!("emulated.h");
+pub const EMULATION_HINT: &str = "the CPU device knows only a part of CUDA C++; this may work on a GPU";
 /// The headers that `device.h` stands in for.
-pub(crate) const STAND_INS: &str = "assert.h cassert float.h cfloat limits.h climits math.h cmath stddef.h cstddef \
+pub const STAND_INS: &str = "assert.h cassert float.h cfloat limits.h climits math.h cmath stddef.h cstddef \
     stdint.h cstdint stdio.h cstdio stdlib.h cstdlib string.h cstring cuda.h cuda_runtime.h cuda_runtime_api.h \
     device_launch_parameters.h";
 
@@ -34,7 +34,7 @@ pub struct Unit {
     pub language: Language,
     pub headers: Vec<SourceFile>,
     definitions: Vec<(Definition, Location)>,
-    pub(crate) dynamic_shared: Vec<String>,
+    pub dynamic_shared: Vec<String>,
 }
 
 impl Unit {
@@ -106,7 +106,7 @@ impl Unit {
         self.defined(Kind::HostFunction).map(|(function, _)| function).find(|function| function.name == "main")
     }
 
-    pub(crate) fn may_have_main(&self) -> bool {
+    pub fn may_have_main(&self) -> bool {
         self.main().is_some()
     }
 
@@ -115,11 +115,11 @@ impl Unit {
         self.main().is_some_and(|main| !main.conditional)
     }
 
-    pub(crate) fn device_functions(&self) -> impl Iterator<Item = &str> {
+    pub fn device_functions(&self) -> impl Iterator<Item = &str> {
         self.defined(Kind::DeviceFunction).map(|(function, _)| &*function.name)
     }
 
-    pub(crate) fn device_variable(&self) -> Option<(&str, &Location)> {
+    pub fn device_variable(&self) -> Option<(&str, &Location)> {
         self.defined(Kind::DeviceVariable).next().map(|(variable, place)| (&*variable.name, place))
     }
 }

@@ -7,14 +7,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use cufo_compiler::{
-    Library, Options, Outcome, STACK_BYTES, Severity, SourceFile, Translation, find_includes, translate,
-};
+use cufo_compiler::{Library, Options, Outcome, STACK_BYTES, Severity, SourceFile, find_includes};
 use cufo_proto::v1::{self, JobSpec};
 use tokio::sync::oneshot;
 
-use super::{Program, Record, Stop};
 use crate::{
+    Program,
     libraries::Selection,
     site::{Site, SiteLibrary},
     wire,
@@ -33,7 +31,7 @@ pub async fn on_compiler_stack<T: Send + 'static>(work: impl FnOnce() -> T + Sen
 }
 
 /// The compiler's outcome, with the site's included files at its disposal and the libraries' own diagnostics.
-async fn compile<T: Send + 'static>(
+pub async fn compile<T: Send + 'static>(
     compiler: fn(&[SourceFile], &[SourceFile], &Options) -> Outcome<T>,
     program: &Program,
     options: &Options,
@@ -65,22 +63,11 @@ pub async fn check(
     modules: Vec<String>,
 ) -> Result<(Vec<v1::Diagnostic>, Option<Vec<Library>>)> {
     let mut options = Options::parse(&spec.flags)?;
-    let (program, libraries) = (Program::of(spec, &options), Selection::new(&options, site, None));
+    let (program, libraries) = (Program::of(spec, &options), Selection::new(&options, site, &Default::default()));
     options.site_modules = modules;
     libraries.extend(&mut options);
     let Outcome { diagnostics, translation } = compile(cufo_compiler::check, &program, &options, &libraries).await?;
     Ok((diagnostics.into_iter().map(wire::diagnostic).collect(), translation))
-}
-
-pub(super) async fn stage(
-    program: &Program,
-    options: &Options,
-    libraries: &Selection<'_>,
-    record: &Record,
-) -> Result<Translation, Stop> {
-    let outcome = compile(translate, program, options, libraries).await?;
-    record.diagnose(outcome.diagnostics).await;
-    outcome.translation.ok_or(Stop::CompileError)
 }
 
 #[cfg(test)]

@@ -5,19 +5,33 @@ use std::{env, time::Duration};
 use anyhow::{Context, Result, bail, ensure};
 use cufo_proto::{Access, v1::Limits};
 use cufo_service::{Config, Database};
-use cufo_worker::{Worker, agent, sandbox, site::Site, toolchain::Toolchain};
+use cufo_worker::{
+    Worker,
+    agent::{self, Stops},
+    sandbox,
+    site::Site,
+    toolchain::Toolchain,
+};
 use itertools::Itertools;
 use nix::sys::{
     resource::{Resource, getrlimit, setrlimit},
     sysinfo::sysinfo,
 };
-use tokio::net::TcpListener;
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
 use tonic::transport::Identity;
 
+use super::{
+    args::{ServiceArgs, WorkerArgs},
+    metrics,
+};
 use crate::{
     access,
-    args::{DatabaseArgs, Device, ServiceArgs, WorkerArgs},
-    show, signals, telemetry,
+    args::{DatabaseArgs, Device},
+    show,
+    signals::{self, Stop},
 };
 
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(600);
@@ -45,7 +59,7 @@ impl ServiceArgs {
             Some((certificate, key)) => Some(Identity::from_pem(access::read(certificate)?, access::read(key)?)),
             None => None,
         };
-        let is_measured = telemetry::start_metrics(self.metrics.as_deref()).await?;
+        let is_measured = metrics::start(self.metrics.as_deref()).await?;
         Ok(Config { limits, lease: Duration::from_secs(self.lease), identity, is_measured })
     }
 
@@ -88,7 +102,7 @@ pub async fn serve(database: &DatabaseArgs, address: &str, options: &ServiceArgs
 }
 
 pub async fn work(server: &Access, name: Option<String>, options: &WorkerArgs, site: Site) -> Result<u8> {
-    let stops = signals::stops()?;
+    let stops = stops()?;
     let toolchain = Toolchain::find(options.device != Some(Device::Cpu), site);
     if let (Some(Device::Gpu), Err(reason)) = (options.device, &toolchain.gpus) {
         bail!("there is no GPU here: {reason}");
@@ -121,4 +135,17 @@ pub async fn work(server: &Access, name: Option<String>, options: &WorkerArgs, s
 /// The name of the worker that is this process on this host.
 pub fn default_name(process_id: i32) -> Result<String> {
     Ok(format!("{}-{process_id}", nix::unistd::gethostname()?.display()))
+}
+
+/// The first SIGTERM asks for a drain. A second one, Ctrl-C or SIGQUIT asks for a stop at once.
+pub fn stops() -> std::io::Result<Stops> {
+    let stops = Stops::new(signals::token_for(&[Stop::Interrupt, Stop::Quit])?);
+    let (mut arrivals, both) = (signal(SignalKind::terminate())?, stops.clone());
+    tokio::spawn(async move {
+        for stop in [both.drain, both.now] {
+            arrivals.recv().await;
+            stop.cancel();
+        }
+    });
+    Ok(stops)
 }
