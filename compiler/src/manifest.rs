@@ -57,6 +57,8 @@ pub struct Kernel {
     pub parameters: Vec<Parameter>,
     /// Whether the tuned form also assumes a thread for every trip of the parallel loops.
     pub one_trip_each: bool,
+    /// If it follows descriptors: the size of the smallest part that its offsets into their data may count in.
+    pub followed_part_bytes: Option<usize>,
     /// Whether threads may wait for each other: at a barrier, within a warp, by watching memory, or at a failed check.
     pub synchronizes: bool,
     /// Whether its blocks wait for each other, so that all must be on the device at once.

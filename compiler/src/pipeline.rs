@@ -308,6 +308,7 @@ fn describe(module: &ir::Module, emitted: &cuda::Emitted, cooked: &Cooked, check
                 .collect(),
             synchronizes: procedure.synchronizes || procedure.watches_memory || checking != Checking::Nothing,
             one_trip_each: procedure.one_trip_each,
+            followed_part_bytes: module.finest_followed(procedure),
             cooperative: procedure.cooperative,
             cluster: procedure.cluster,
             most_threads: procedure.launch_bounds.first().and_then(|&bound| bound.try_into().ok()),

@@ -46,6 +46,33 @@ fn only_launches_that_break_the_tuned_forms_promises_take_the_general_one() {
 }
 
 #[test]
+fn a_component_too_large_for_32_bits_is_reached_to_its_end() {
+    let program = "module m
+          type holder
+            integer(1), allocatable, device :: a(:)
+          end type
+        contains
+          attributes(device) subroutine mark(a)
+            integer(1) :: a(:)
+            a(size(a, kind=8)) = 42
+          end subroutine
+          attributes(global) subroutine k(x)
+            type(holder), value :: x
+            call mark(x%a)
+          end subroutine
+        end module
+        use m
+        type(holder) :: x
+        integer(1) :: last
+        allocate(x%a(3000000000_8))
+        call k<<<1, 1>>>(x)
+        last = x%a(3000000000_8)
+        print '(i0)', last
+        end";
+    User::alone().write("huge.cuf", program).cufo("run huge.cuf").exits(0).prints("42\n");
+}
+
+#[test]
 fn elements_that_are_askew_and_strides_that_have_parted_take_the_general_form() {
     let program = "module m
           type askew

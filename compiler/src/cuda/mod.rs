@@ -132,7 +132,8 @@ pub fn emit(module: &Module, cooked: &Cooked, name: &str, checking: Checking) ->
     });
     let procedures: Vec<_> = procedures.collect();
     let entries = module.procedures.iter().zip(&procedures).map(|(procedure, name)| {
-        let differs = module.all_parameters(procedure).any(|id| procedure.variables[id].storage != Storage::Value);
+        let differs = module.all_parameters(procedure).any(|id| procedure.variables[id].storage != Storage::Value)
+            || module.finest_followed(procedure).is_some();
         procedure.is_kernel.then(|| match &procedure.linkage {
             Linkage::Imported(symbol) => (symbol.clone(), None),
             _ => (names.claim(&format!("{name}_tuned")), differs.then(|| names.claim(&format!("{name}_general")))),

@@ -546,6 +546,12 @@ impl Module {
         held.map(|member| self.finest_part(member.ty)).min().unwrap_or_else(|| self.layout(ty).1)
     }
 
+    /// The size of the smallest part of any array component that a procedure may reach by a descriptor.
+    pub fn finest_followed(&self, procedure: &Procedure) -> Option<usize> {
+        let members = self.records.values().filter(|_| procedure.follows_addresses).flat_map(|record| &record.members);
+        members.filter(|member| member.described > Some(0)).map(|member| self.finest_part(member.ty)).min()
+    }
+
     /// The position of the earlier parameter whose strides a kernel's tuned form uses for this one too.
     pub fn strides_of(&self, kernel: &Procedure, parameter: VarId) -> Option<usize> {
         let alike = |id: VarId| {

@@ -1,12 +1,14 @@
 //! Whether a launch's real arguments keep the promises of a kernel's tuned form.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering;
 
-use cufo_compiler::manifest::{Parameter, Passing, tuned_alignment};
+use cufo_compiler::manifest::{Kernel, Parameter, Passing, tuned_alignment};
 
 use super::Passed;
 use crate::data::{ByRank, Data, overlap};
 use crate::memory::Place;
+use crate::state::Runtime;
 
 /// The device memory that a kernel can reach through one parameter.
 #[derive(Default)]
@@ -84,8 +86,18 @@ impl Footprint {
     }
 }
 
+impl Runtime {
+    pub(super) fn is_tuned(&self, kernel: &Kernel, passed: &[Passed], footprints: &[Footprint]) -> bool {
+        // A descriptor may lead to any allocation.
+        let most_parts = kernel.followed_part_bytes.map(|bytes| self.memory.most_bytes.load(Ordering::Relaxed) / bytes);
+        most_parts < Some(i32::MAX as usize)
+            && are_regular_and_apart(footprints)
+            && are_alike(&kernel.parameters, passed)
+    }
+}
+
 /// Whether the arrays that share strides in the tuned form have the same.
-pub(super) fn are_alike(parameters: &[Parameter], passed: &[Passed]) -> bool {
+fn are_alike(parameters: &[Parameter], passed: &[Passed]) -> bool {
     parameters.iter().zip(passed).all(|(parameter, Passed { data, .. })| {
         match (parameter.strides_of, parameter.passing) {
             (Some(model), Passing::Array { rank, .. }) if data.address != 0 => {
@@ -97,7 +109,7 @@ pub(super) fn are_alike(parameters: &[Parameter], passed: &[Passed]) -> bool {
     })
 }
 
-pub fn is_tuned(footprints: &[Footprint]) -> bool {
+fn are_regular_and_apart(footprints: &[Footprint]) -> bool {
     let clashes = |(index, written): (usize, &Footprint)| {
         footprints
             .iter()

@@ -212,8 +212,7 @@ impl Runtime {
             footprints.extend(pairs.map(|(parameter, passed)| self.footprint(site, parameter, passed)));
             let mut entry = Entry {
                 kernel: configuration.kernel,
-                general: kernel.general_symbol.is_some()
-                    && !(form::is_tuned(footprints) && form::are_alike(&kernel.parameters, passed)),
+                general: kernel.general_symbol.is_some() && !self.is_tuned(kernel, passed, footprints),
             };
             let geometry = match configuration.directed {
                 Some(wish) => self.directed_geometry(wish, configuration.block, entry, passed, loops)?,

@@ -6,6 +6,7 @@ mod pool;
 mod reservation;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Once};
 
 use cufo_compiler::{Code, Diagnostic, Severity};
@@ -31,6 +32,8 @@ pub struct Memory {
     bare: Mutex<BTreeSet<usize>>,
     /// The address that the program has for each global of fixed size.
     globals: RwLock<BTreeMap<usize, usize>>,
+    /// The size of the largest allocation so far.
+    pub most_bytes: AtomicUsize,
     /// By device.
     pools: Vec<Mutex<Pool>>,
 }
@@ -85,6 +88,7 @@ pub struct Place {
 
 impl Runtime {
     fn register(&self, address: usize, bytes: usize, kind: Kind) -> usize {
+        self.memory.most_bytes.fetch_max(bytes, Ordering::Relaxed);
         self.memory.allocations.write().insert(address, Allocation { bytes, kind });
         self.revise();
         address
