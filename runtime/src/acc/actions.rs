@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::table::{Block, Life, Table};
-use super::{At, Hold, Request, held, innermost, request};
+use super::{At, Hold, Request, Requests, held, innermost, request};
 use crate::copy::Direction;
 use crate::data::Data;
 use crate::device::Area;
@@ -37,11 +37,11 @@ fn enters(action: Action) -> bool {
 impl Runtime {
     /// Carries out requests together, so that their order makes no difference, and gives the innermost frame what it
     /// must hold.
-    pub(super) fn perform(&self, at: At, offloads: bool, requests: &mut Vec<Request>) {
+    pub(super) fn perform(&self, at: At, offloads: bool, requests: &mut Requests) {
         for request in requests.extract_if(.., |it| matches!(it.action, Action::Declare { everywhere: true, .. })) {
             let initial = matches!(request.action, Action::Declare { copy_in: true, .. })
                 .then(|| request.part.host_bytes().into_vec());
-            self.acc.declared.lock().push((request, initial));
+            self.acc.declared.lock().push((*request, initial));
             self.acc.declared_count.fetch_add(1, Ordering::Release);
         }
         if !offloads || requests.is_empty() {
@@ -106,14 +106,14 @@ impl Runtime {
         );
     }
 
-    fn enter(&self, table: &mut Table, at: At, requests: &mut Vec<Request>) {
+    fn enter(&self, table: &mut Table, at: At, requests: &mut Requests) {
         let found: SmallVec<[_; 64]> = requests.iter().map(|request| self.find_copy(table, at, request)).collect();
         // Data that overlaps other data that is missing too shares a block with it.
         let mut missing: Vec<_> = requests
             .iter()
             .zip(&found)
             .filter(|(_, found)| matches!(found, Found::Missing))
-            .map(|(it, _)| it)
+            .map(|(it, _)| &**it)
             .collect();
         missing.sort_by_key(|request| (request.extent().start, std::cmp::Reverse(request.extent().end)));
         let mut groups: Vec<(Range<usize>, Vec<&Request>)> = Vec::new();
@@ -158,9 +158,11 @@ impl Runtime {
                 let copy_out =
                     matches!(request.action, Action::Hold { copy_out: true, .. } | Action::Use { copy_out: true, .. });
                 if let Found::Reachable = found {
-                    request.whole = Data::default();
+                    request.whole.clear();
                 }
                 innermost(|frame| frame.lists.holds.push(Hold { request, block, copy_out, is_attached }));
+            } else {
+                innermost(|frame| frame.lists.keep([request]));
             }
         }
     }

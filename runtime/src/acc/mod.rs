@@ -13,6 +13,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+use cufo_compiler::manifest::Mention;
 use cufo_compiler::{Code, Diagnostic};
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
@@ -21,12 +22,14 @@ pub use self::devices::{CURRENT, HOST, NVIDIA};
 pub use self::queues::SYNC;
 pub use self::request::Request;
 use self::table::Table;
-use crate::data::Data;
+use crate::data::{Argument, Data};
 use crate::error::Result;
 use crate::memory::Place;
 use crate::report::{Call, Origin};
 use crate::state::Runtime;
 use crate::streams::Lane;
+
+const MOST_SPARE: usize = 1024;
 
 pub struct Acc {
     /// By device. A table stays locked while data moves, so no thread finds a copy that has not arrived.
@@ -63,10 +66,22 @@ struct Frame {
     lists: Lists,
 }
 
+/// Each is large, and moves from list to list.
+type Requests = Vec<Box<Request>>;
+
 #[derive(Default)]
 struct Lists {
-    pending: Vec<Request>,
+    pending: Requests,
+    /// Those that are done with.
+    spare: Requests,
     holds: Vec<Hold>,
+}
+
+impl Lists {
+    fn keep(&mut self, requests: impl IntoIterator<Item = Box<Request>>) {
+        // A call's request is new each time, and would pile up.
+        self.spare.extend(requests.into_iter().take(MOST_SPARE - self.spare.len()));
+    }
 }
 
 /// Where a frame's work goes, and the statement that asks for it. A call in a heading has none.
@@ -86,7 +101,7 @@ impl At {
 
 /// Data that a frame has named, until it ends.
 struct Hold {
-    request: Request,
+    request: Box<Request>,
     /// Where on the host the block that holds it starts, unless it has none.
     block: Option<usize>,
     copy_out: bool,
@@ -146,12 +161,25 @@ impl Runtime {
     }
 
     pub fn request(&self, request: Request) {
-        innermost(|frame| frame.lists.pending.push(request));
+        innermost(|frame| frame.lists.pending.push(Box::new(request)));
     }
 
-    /// Narrows the data that was requested last.
-    pub fn narrow<T>(&self, narrow: impl FnOnce(&mut Request) -> T) -> T {
-        innermost(|frame| narrow(frame.lists.pending.last_mut().expect("a request comes first")))
+    /// The same for a variable of a directive, which `narrow` gets with whether the frame offloads.
+    pub fn request_mention<T>(
+        &self,
+        mention: &'static Mention,
+        data: Argument,
+        lower: &[i64],
+        narrow: impl FnOnce(&mut Request, bool) -> T,
+    ) -> T {
+        innermost(|Frame { lists, offloads, .. }| {
+            let blank = || Box::new(Request::new(None, mention.action, Data::default(), &[]));
+            let request = lists.pending.push_mut(lists.spare.pop().unwrap_or_else(blank));
+            (request.mention, request.action) = (Some(mention), mention.action);
+            data.read_into(false, &mut request.whole);
+            request.begin(lower);
+            narrow(request, *offloads)
+        })
     }
 
     /// Says where the address of the data that was requested last is kept. Gives whether there was such a request.
@@ -167,8 +195,10 @@ impl Runtime {
         let (at, offloads, mut pending) =
             innermost(|frame| (frame.at, frame.offloads, std::mem::take(&mut frame.lists.pending)));
         self.perform(at, offloads, &mut pending);
-        pending.clear();
-        innermost(|frame| frame.lists.pending = pending);
+        innermost(|frame| {
+            frame.lists.keep(pending.drain(..));
+            frame.lists.pending = pending;
+        });
     }
 
     pub fn end_frame(&self) {
@@ -181,7 +211,9 @@ impl Runtime {
             self.let_go(at, &lists.holds);
         }
         lists.pending.clear();
-        lists.holds.clear();
+        while let Some(hold) = lists.holds.pop() {
+            lists.keep([hold.request]);
+        }
         SPARE.with_borrow_mut(|spare| spare.push(lists));
     }
 

@@ -29,18 +29,27 @@ pub fn extent(data: &Data) -> Range<usize> {
 }
 
 impl Request {
-    /// Bounds that are not given begin at one.
-    pub fn new(mention: Option<&'static Mention>, action: Action, mut whole: Data, lower: &[i64]) -> Self {
+    pub fn new(mention: Option<&'static Mention>, action: Action, whole: Data, lower: &[i64]) -> Self {
+        let mut request = Self { mention, action, whole, part: Data::default(), bounds: ByRank::new(), holder: None };
+        request.begin(lower);
+        request
+    }
+
+    /// Makes it a new request for all of `whole`. Bounds that are not given begin at one.
+    pub fn begin(&mut self, lower: &[i64]) {
+        let Self { mention, whole, part, bounds, holder, .. } = self;
         if let Some(last) = whole.dims.last_mut().filter(|_| mention.is_some_and(|it| it.is_open)) {
             last.extent = -1;
         }
-        let mut bounds = ByRank::new();
-        for (index, dim) in whole.dims.iter().enumerate() {
+        (part.address, part.element_bytes, part.is_integer) = (whole.address, whole.element_bytes, whole.is_integer);
+        part.dims.clear();
+        bounds.clear();
+        for (index, &dim) in whole.dims.iter().enumerate() {
             let lower = lower.get(index).copied().unwrap_or(1);
+            part.dims.push(dim);
             bounds.push((lower, (dim.extent >= 0).then(|| lower + dim.extent as i64 - 1)));
         }
-        let part = Data { dims: ByRank::from_slice(&whole.dims), ..whole };
-        Self { mention, action, whole, part, bounds, holder: None }
+        *holder = None;
     }
 
     /// Narrows it to the section with each dimension's first, last and step. Fails with a section outside the bounds.
@@ -68,11 +77,10 @@ impl Request {
     /// Narrows the last dimension to what some ranges of its subscripts cover.
     pub fn reach(&mut self, ranges: &[i64]) {
         let Some(&(lower, upper)) = self.bounds.last() else { return };
-        let used = ranges.chunks(2).filter(|range| range[0] <= range[1]).flatten();
+        let used = ranges.chunks(2).filter(|range| range[0] <= range[1]).map(|range| (range[0], range[1]));
         let (first, last) = used
-            .minmax()
-            .into_option()
-            .map_or((lower, lower - 1), |(&first, &last)| (first.max(lower), last.min(upper.unwrap_or(last))));
+            .reduce(|all, range| (all.0.min(range.0), all.1.max(range.1)))
+            .map_or((lower, lower - 1), |(first, last)| (first.max(lower), last.min(upper.unwrap_or(last))));
         self.narrow(self.bounds.len() - 1, first, (last - first + 1).max(0), 1);
     }
 

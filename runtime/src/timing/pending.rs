@@ -130,3 +130,27 @@ impl Queues {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+    use crate::device::Geometry;
+
+    #[test]
+    fn a_launch_without_events_is_a_suspect_until_a_wait_covers_it() {
+        let (mut queues, track) = (Queues::default(), |stream| Track { device: 0, stream });
+        let geometry = Geometry { grid: [1; 3], block: [1; 3], shared_bytes: 0 };
+        for (order, row, stream) in [(1, 0, 0), (2, 1, 0), (3, 0, 1), (4, 0, 0)] {
+            queues.push_untimed(track(stream), order, row, Work::launch(row, 0, false, geometry));
+        }
+        let mut left_after = |device, track, order| {
+            queues.finish_through(device, track, order);
+            queues.unfinished().map(|(order, _)| order).sorted().collect_vec()
+        };
+        assert_eq!(left_after(1, None, 4), [1, 2, 3]);
+        assert_eq!(left_after(0, Some(track(0)), 3), [1, 3]);
+        assert_eq!(left_after(0, None, 4), [0; 0]);
+    }
+}

@@ -71,16 +71,18 @@ extern "C" fn cufo_acc_wait(queue: i64) {
 
 extern "C" fn cufo_acc_name(index: i32, data: Argument, lower: Argument, part: Argument) {
     let (runtime, mention) = (runtime(), mention(index));
-    lower.with_longs(|lower| runtime.request(Request::new(Some(mention), mention.action, data.data(), lower)));
-    part.with_longs(|part| match mention.action {
-        _ if part.is_empty() || !runtime.offloads() => {}
-        Action::Use { .. } => runtime.narrow(|request| request.reach(part)),
-        _ => {
-            let triplets: SmallVec<[_; 24]> = part.iter().copied().map(given).collect();
-            let narrowed = runtime.narrow(|request| request.section(&triplets));
-            narrowed.unwrap_or_else(|reason| runtime.fail(mention.site, reason))
-        }
-    });
+    let narrow = |request: &mut Request, offloads: bool| {
+        part.with_longs(|part| {
+            match mention.action {
+                _ if part.is_empty() || !offloads => {}
+                Action::Use { .. } => request.reach(part),
+                _ => request.section(&part.iter().copied().map(given).collect::<SmallVec<[_; 24]>>())?,
+            }
+            Ok(())
+        })
+    };
+    let named = lower.with_longs(|lower| runtime.request_mention(mention, data, lower, narrow));
+    named.unwrap_or_else(|reason: String| runtime.fail(mention.site, reason));
 }
 
 extern "C" fn cufo_acc_holder(object: Argument, offset: i32) {
