@@ -13,6 +13,6 @@ __global__ void stencil(Out<double> v, In<double> u, int nx, int ny, int nz, dou
 int main() {
   const int n = 384, cells = (n + 2) * (n + 2) * (n + 2);
   double *u = noise_on_device<double>(cells, 1), *v = noise_on_device<double>(cells, 2);
-  time_calls([&] { stencil<<<dim3(n / 64, n / 4, n), dim3(64, 4, 1)>>>(v, u, n, n, n, 0.4, 0.1); });
+  time_calls_as_asked([&] { stencil<<<dim3(n / 64, n / 4, n), dim3(64, 4, 1)>>>(v, u, n, n, n, 0.4, 0.1); });
   print_answer(weighed(v, cells));
 }

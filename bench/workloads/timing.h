@@ -19,10 +19,9 @@ inline void check(cudaError_t status) {
   std::exit(1);
 }
 
-// Prints each batch's milliseconds per call. With WAIT set, the host waits for each call, as it does for an OpenACC construct.
+// Prints each batch's milliseconds per call.
 template <class Workload> void time_calls(Workload workload) {
   const int warm_up = 3, batches = 15, batch = 10;
-  const bool waits = std::getenv("WAIT");
   cudaEvent_t start, finish;
   check(cudaEventCreate(&start));
   check(cudaEventCreate(&finish));
@@ -30,16 +29,19 @@ template <class Workload> void time_calls(Workload workload) {
   for (int round = 0; round < batches; round++) {
     float ms;
     check(cudaEventRecord(start));
-    for (int call = 0; call < batch; call++) {
-      workload();
-      if (waits) check(cudaStreamSynchronize(0));
-    }
+    for (int call = 0; call < batch; call++) workload();
     check(cudaEventRecord(finish));
     check(cudaEventSynchronize(finish));
     check(cudaEventElapsedTime(&ms, start, finish));
     check(cudaGetLastError());
     std::printf("ms %.8e\n", ms / batch);
   }
+}
+
+// The same, except that with WAIT set the host waits for each call, as it must for an OpenACC construct.
+template <class Workload> void time_calls_as_asked(Workload workload) {
+  if (std::getenv("WAIT")) time_calls([&] { workload(), check(cudaStreamSynchronize(0)); });
+  else time_calls(workload);
 }
 
 // A number in (0, 1) that both languages compute alike.

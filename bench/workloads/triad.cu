@@ -8,6 +8,6 @@ __global__ void triad(Out<double> a, In<double> b, In<double> c, double scalar, 
 int main() {
   const int n = 1 << 26;
   double *a = noise_on_device<double>(n, 1), *b = noise_on_device<double>(n, 2), *c = noise_on_device<double>(n, 3);
-  time_calls([&] { triad<<<(n + 255) / 256, 256>>>(a, b, c, 0.4, n); });
+  time_calls_as_asked([&] { triad<<<(n + 255) / 256, 256>>>(a, b, c, 0.4, n); });
   print_answer(weighed(a, n));
 }
