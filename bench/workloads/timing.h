@@ -21,7 +21,7 @@ inline void check(cudaError_t status) {
 
 // Prints each batch's milliseconds per call.
 template <class Workload> void time_calls(Workload workload) {
-  const int warm_up = 3, batches = 15, batch = 10;
+  const int warm_up = 100, batches = 15, batch = 10;
   cudaEvent_t start, finish;
   check(cudaEventCreate(&start));
   check(cudaEventCreate(&finish));

@@ -3,6 +3,10 @@
 /// So many of a statement's launches are timed, whatever they take.
 const ALWAYS_TIMED: u64 = 100;
 const SHORT_NS: u64 = 100_000;
+/// Up to here the events still cost 1% of a launch that is waited for. A wrong guess costs more, too, so such launches
+/// are sampled only while so many in a row have had one size, and one time to within a twentieth.
+const MEDIUM_NS: u64 = 1_000_000;
+const STEADY_RUN: u64 = 16;
 /// The launches between two samples take at most about this long, and are at most so many.
 const MOST_GAP_NS: u64 = 4_000_000;
 const MOST_GAP: u64 = 1024;
@@ -17,14 +21,27 @@ pub struct Sampler {
     short_threads: u64,
     /// A running mean.
     recent_ns: u64,
+    run: Run,
     /// Of the samples that have been read: their gaps, and their times weighted by those.
     gaps: u64,
     gaps_ns: u128,
 }
 
+/// The latest samples that were like the first of them.
+#[derive(Default)]
+struct Run {
+    threads: u64,
+    nanoseconds: u64,
+    length: u64,
+}
+
 impl Sampler {
+    fn is_steady(&self, threads: u64) -> bool {
+        self.run.length >= STEADY_RUN && self.run.threads == threads && self.run.nanoseconds < MEDIUM_NS
+    }
+
     fn covers(&self, threads: u64) -> bool {
-        threads <= self.short_threads.saturating_mul(2)
+        threads <= self.short_threads.saturating_mul(2) || self.is_steady(threads)
     }
 
     /// `None` if a launch is not to be timed, and otherwise how many after it will not be.
@@ -35,7 +52,8 @@ impl Sampler {
             return None;
         }
         self.timed += 1;
-        if !self.covers(threads) || self.timed < ALWAYS_TIMED || self.recent_ns >= SHORT_NS {
+        let is_short = self.covers(threads) && self.recent_ns < SHORT_NS;
+        if self.timed < ALWAYS_TIMED || !(is_short || self.is_steady(threads)) {
             return Some(0);
         }
         // No sample stands for more than an eighth of the launches, and no pattern can hide in gaps that are random.
@@ -53,6 +71,13 @@ impl Sampler {
 
     /// Takes the time of a launch, with the gap that `choose` gave it.
     pub fn learn(&mut self, threads: u64, gap: u64, nanoseconds: u64) {
+        if threads != self.run.threads || nanoseconds.abs_diff(self.run.nanoseconds) > self.run.nanoseconds / 20 {
+            self.run = Run { threads, nanoseconds, length: 0 };
+        }
+        self.run.length += 1;
+        if self.run.length == STEADY_RUN && self.is_steady(threads) {
+            self.recent_ns = nanoseconds;
+        }
         if nanoseconds < SHORT_NS {
             if self.short_threads == 0 {
                 self.recent_ns = nanoseconds;
@@ -95,8 +120,17 @@ mod tests {
     #[test]
     fn only_many_short_launches_are_sampled() {
         assert_eq!(sample(ALWAYS_TIMED, |_| (1, 3000)), (ALWAYS_TIMED, 1.0));
-        assert_eq!(sample(10_000, |_| (1, SHORT_NS)), (10_000, 1.0));
+        assert_eq!(sample(10_000, |_| (1, MEDIUM_NS)), (10_000, 1.0));
         assert!(matches!(sample(100_000, |_| (1, 3000)), (300..500, 1.0)));
+    }
+
+    #[test]
+    fn longer_launches_are_sampled_only_while_they_are_steady() {
+        assert!(matches!(sample(10_000, |_| (1, 250_000)), (1000..1500, 1.0)));
+        assert_eq!(sample(10_000, |at| (1, if at % 10 == 0 { 280_000 } else { 250_000 })), (10_000, 1.0));
+        assert_eq!(sample(10_000, |at| (1 + at % 2, 250_000)), (10_000, 1.0));
+        let (timed, ratio) = sample(10_000, |at| (1, if at < 5000 { 250_000 } else { 200_000 + at % 7 * 100_000 }));
+        assert!(timed > 5000 && (ratio - 1.0).abs() < 0.002, "{timed} {ratio}");
     }
 
     #[test]
