@@ -4,14 +4,20 @@ PROFILE ?= release
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 CUFO := $(TARGET)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/cufo
 VENV := target/venv
+TOOLS := target/tools
 STUBS := target/python-stubs
-PYTHON_FOLDERS := $(wildcard examples bench)
+PYTHON_FOLDERS := $(wildcard examples bench cli/tests/system/ci)
 
-.PHONY: build demo packages setup test chaos lint
+.PHONY: build deb tools demo packages setup test chaos lint
 .NOTPARALLEL:
 
 build: packages
 	cargo build --locked --profile $(PROFILE) --package cufo
+
+# It installs nothing. With BINARY=FILE it packs that cufo, and builds none.
+deb:
+	$(if $(BINARY),,cargo build --locked --profile $(PROFILE) --package cufo)
+	deploy/debian/build $(or $(BINARY),$(CUFO)) $(TARGET)/debian
 
 demo: build
 	$(CUFO) setup
@@ -21,7 +27,8 @@ packages:
 	scripts/install-packages
 
 # What the tests need. They use two toolkits side by side, one with nvcc and nvdisasm and one without.
-setup: packages $(VENV)/ready
+setup: packages tools $(VENV)/ready
+	scripts/install-slurm
 	scripts/install-packages --browser
 	cargo build --locked --workspace --all-targets
 	$(TARGET)/debug/cufo setup --toolkit 13.0 --with nvcc,nvdisasm
@@ -35,7 +42,9 @@ CHAOS ?= 1000,60,1
 chaos: setup
 	CHAOS=$(CHAOS) cargo test --locked --workspace --test system -- chaos:: --nocapture
 
-lint: packages $(VENV)/ready
+lint: packages tools $(VENV)/ready
+	PATH="$(abspath $(TOOLS))/bin:$$PATH" actionlint $$(grep -rl '^jobs:' .github deploy/ci)
+	$(TOOLS)/bin/shellcheck deploy/debian/build deploy/debian/postinst deploy/debian/prerm
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(VENV)/bin/ruff check $(PYTHON_FOLDERS)
@@ -44,6 +53,14 @@ lint: packages $(VENV)/ready
 	PATH="$(abspath $(VENV))/bin:$$PATH" python -m grpc_tools.protoc -I proto \
 	    --mypy_out=quiet:$(STUBS) --mypy_grpc_out=quiet:$(STUBS) proto/cufo/v1/*.proto
 	MYPYPATH=$(STUBS) $(VENV)/bin/mypy --strict --cache-dir target/mypy $(PYTHON_FOLDERS)
+
+# What checks the files in deploy/. Debian has too few of them, so they come from conda-forge.
+tools: $(TOOLS)/ready
+$(TOOLS)/ready: scripts/tools.txt
+	@command -v micromamba >/dev/null || { echo "The tests need micromamba: see https://mamba.readthedocs.io" >&2; exit 1; }
+	rm -rf $(TOOLS)
+	micromamba create --yes --quiet --prefix $(abspath $(TOOLS)) --override-channels --channel conda-forge --file $<
+	touch $@
 
 $(VENV)/ready: scripts/requirements.txt | packages
 	python3 -m venv --clear $(VENV)

@@ -1,4 +1,4 @@
-//! Which service a command uses, and with what token: from the options, the environment, or the saved login.
+//! Which service a command uses, and with what token: from the options, the environment, a project or a saved login.
 
 use std::{
     env, fs,
@@ -21,6 +21,15 @@ struct Login {
     token: String,
     /// In PEM.
     authority: Option<String>,
+    /// The logins to other servers, which are used only where something names them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    earlier: Vec<Login>,
+}
+
+impl Login {
+    fn is_for(&self, url: &str) -> bool {
+        url.trim_end_matches('/') == self.server.trim_end_matches('/')
+    }
 }
 
 pub fn read(path: &Path) -> Result<String> {
@@ -45,15 +54,19 @@ pub fn login_file() -> Option<PathBuf> {
 
 pub fn save_login(Access { url, token, authority }: Access) -> Result<PathBuf> {
     let path = login_file().context("this user has no home folder")?;
-    let login = Login { server: url, token: token.context("there is no token")?.reveal().into(), authority };
+    let earlier = saved_logins().unwrap_or_default().into_iter().filter(|login| !login.is_for(&url)).collect();
+    let login = Login { server: url, token: token.context("there is no token")?.reveal().into(), authority, earlier };
     write_private(&path, &serde_json::to_string_pretty(&login)?).map(|()| path)
 }
 
-fn saved_login() -> Result<Option<Login>> {
-    let Some(path) = login_file().filter(|path| path.exists()) else { return Ok(None) };
+/// The latest first.
+fn saved_logins() -> Result<Vec<Login>> {
+    let Some(path) = login_file().filter(|path| path.exists()) else { return Ok(Vec::new()) };
     // The parser's message could quote the token.
     let damaged = |_| anyhow!("{} is damaged; `cufo login` or `cufo logout` replaces it", path.display());
-    serde_json::from_str(&read(&path)?).map_err(damaged)
+    let mut latest: Login = serde_json::from_str(&read(&path)?).map_err(damaged)?;
+    let earlier = std::mem::take(&mut latest.earlier);
+    Ok([latest].into_iter().chain(earlier).collect())
 }
 
 impl ServerArgs {
@@ -62,11 +75,19 @@ impl ServerArgs {
         if self.local || self.server.as_deref() == Some("") {
             return Ok(None);
         }
-        let is_meant = |login: &Login| {
-            self.server.as_ref().is_none_or(|url| url.trim_end_matches('/') == login.server.trim_end_matches('/'))
-        };
-        // The saved token goes to no other server.
-        let saved = saved_login()?.filter(is_meant);
+        let mut logins = saved_logins()?.into_iter();
+        // Anyone may have written a project, and its sources can include any file of the user's. So it only chooses
+        // among the servers that the user has logged in to, and a token from elsewhere may be meant for another.
+        if let (None, Some((url, file))) = (&self.server, &self.of_project) {
+            let Login { server, token, authority, .. } = logins.find(|login| login.is_for(url)).with_context(|| {
+                format!(
+                    "{file} names the server {url:?}; if you trust it, `cufo login` there, or give --server or --local"
+                )
+            })?;
+            return Ok(Some(Access { url: server, token: Some(Secret::new(&token)), authority }));
+        }
+        // A saved token goes to no other server.
+        let saved = logins.find(|login| self.server.as_ref().is_none_or(|url| login.is_for(url)));
         let Some(url) = self.server.as_ref().or(saved.as_ref().map(|login| &login.server)) else { return Ok(None) };
         let given = self.given(url)?;
         Ok(Some(Access {

@@ -7,7 +7,7 @@ use cufo_compiler::Options;
 
 use crate::args::{Cli, Command, ServerArgs, VariantArgs};
 
-const COMPILING_COMMANDS: &[&str] = &["run", "build", "check", "submit", "compare", "--vary"];
+const COMPILING_COMMANDS: &[&str] = &["run", "build", "check", "submit", "compare", "test", "--vary"];
 /// The flags that `-help` can be asked about.
 const HELP_TOPICS: &[&str] = &["-gpu", "-Mcuda", "-cuda", "-ta"];
 
@@ -28,6 +28,23 @@ pub fn split(line: Vec<OsString>) -> Split {
 /// The words of one `--vary`.
 pub fn split_variant(words: Vec<String>) -> Split {
     Split::default().take(VariantArgs::command(), words.into_iter().map(OsString::from))
+}
+
+/// Each flag with its value in the same word: `-I inc -module mod` becomes `-Iinc -module=mod`.
+pub fn attached(flags: &[String]) -> Vec<String> {
+    let mut words = flags.iter();
+    let next = || {
+        let flag = words.next()?;
+        let value = Options::takes_value(flag).then(|| words.next()).flatten();
+        Some(value.map_or(flag.clone(), |value| format!("{flag}{}{value}", if flag.len() > 2 { "=" } else { "" })))
+    };
+    std::iter::from_fn(next).collect()
+}
+
+/// Changes the folder of included files that such a flag names, if it does.
+pub fn map_folder(flag: String, change: impl Fn(&str) -> String) -> String {
+    let mut heads = ["-I", "-J", "-isystem=", "-module="].into_iter();
+    heads.find_map(|head| Some(format!("{head}{}", change(flag.strip_prefix(head)?)))).unwrap_or(flag)
 }
 
 impl Split {
@@ -75,6 +92,7 @@ impl Split {
                 local: matches.get_one("local") == Some(&true),
                 token_file: matches.get_one("token_file").cloned(),
                 ca_cert: matches.get_one("ca_cert").cloned(),
+                of_project: None,
             },
             site: None,
             command: Command::FlagHelp { flag },

@@ -2,14 +2,18 @@
 
 mod access;
 mod args;
+mod ci;
 mod commands;
 mod comparison;
+mod fc;
 mod flags;
 #[cfg_attr(not(feature = "host"), path = "host/absent.rs")]
 mod host;
+mod json;
 mod keep;
 mod output;
 mod platform;
+mod project;
 mod remote;
 mod report;
 mod request;
@@ -21,8 +25,8 @@ use std::{env, process::ExitCode};
 
 use anyhow::Result;
 use args::{Cli, Command, LocalArgs};
-use clap::{Parser, error::ErrorKind};
-use commands::{admin, compare, flag_help, job, login, manage, offers};
+use clap::Parser;
+use commands::{admin, compare, flag_help, job, login, manage, manual, offers, watch};
 use cufo_proto::{ABORTED_STATUS, v1::Action};
 use cufo_sources::site::Site;
 use output::Destination;
@@ -36,13 +40,13 @@ fn main() -> ExitCode {
     let words: Vec<_> = env::args_os().collect();
     #[cfg(feature = "host")]
     host::serve_hidden(&words);
-    let line = flags::split(words);
+    let line = flags::split(fc::unlinked(words));
     let cli = match line.flag_help().map_or_else(|| Cli::try_parse_from(&line.words), Ok) {
-        Ok(cli) => cli,
-        Err(error) if error.kind() == ErrorKind::MissingRequiredArgument && line.flags == ["-V"] => {
+        _ if line.flags == ["-V"] && line.words.len() == 2 => {
             show::say(request::VERSION);
             return ExitCode::SUCCESS;
         }
+        Ok(cli) => cli,
         Err(error) => {
             error.print().ok();
             // Not clap's usual 2, which a script could not tell from a program's own status.
@@ -52,7 +56,8 @@ fn main() -> ExitCode {
     ExitCode::from(start(cli, line.flags).unwrap_or_else(|error| show::failure(&error)))
 }
 
-fn start(cli: Cli, flags: Vec<String>) -> Result<u8> {
+fn start(mut cli: Cli, mut flags: Vec<String>) -> Result<u8> {
+    project::apply(&mut cli, &mut flags)?;
     let runtime = tokio::runtime::Runtime::new()?;
     let telemetry = runtime.block_on(async { telemetry::start(cli.command.role()) })?;
     let status = runtime.block_on(dispatch(cli, flags));
@@ -67,7 +72,8 @@ async fn dispatch(Cli { server, site, command }: Cli, flags: Vec<String>) -> Res
     let site_file = site.as_deref();
     let site = || Site::load(site_file);
     match command {
-        Command::Run { build, run, trace, results, output, local } => {
+        Command::Run { watch: true, .. } => watch::watch().await,
+        Command::Run { build, run, trace, results, output, local, .. } => {
             let request = request::make(Action::Run, build, Some((run, trace)), flags).await?;
             let output = output.map_or(Ok(Destination::current()), Destination::at)?;
             job::execute(server.access()?.as_ref(), site_file, request, results, output, &local).await
@@ -84,33 +90,37 @@ async fn dispatch(Cli { server, site, command }: Cli, flags: Vec<String>) -> Res
             )
             .await
         }
-        Command::Check { files } => {
-            job::check(
-                server.access()?.as_ref(),
-                &site()?,
-                request::make(Action::Build, files.into(), None, flags).await?,
-            )
-            .await
+        Command::Check { files, findings } => {
+            let request = request::make(Action::Build, files.into(), None, flags).await?;
+            job::check(&server, &site()?, request, &findings).await
         }
+        Command::Test(options) => ci::suite::test(server.access()?.as_ref(), site_file, options, flags).await,
         Command::Compare { compare, build, run, local } => {
             let variants = request::variants::make(&compare.vary, build, run, flags).await?;
             compare::compare(server.access()?.as_ref(), site_file, variants, compare, &local).await
         }
-        Command::Submit { build, run, trace } => {
-            job::submit(&remote()?, request::make(Action::Run, build, Some((run, trace)), flags).await?).await
+        Command::Submit { build, run, trace, array } => {
+            let (remote, request) = (remote()?, request::make(Action::Run, build, Some((run, trace)), flags).await?);
+            match array {
+                Some(indices) => commands::array::submit(&remote, request, indices).await,
+                None => job::submit(&remote, request).await,
+            }
         }
-        Command::Jobs { limit, all } => manage::jobs(&remote()?, limit, all).await,
-        Command::Status { id } => manage::status(&remote()?, &id).await,
+        Command::Fc(options) => fc::fc(options, &server, site_file).await,
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man => manual::man(),
+        Command::Jobs { limit, all, format } => manage::jobs(&remote()?, limit, all, format).await,
+        Command::Status { id, format } => manage::status(&remote()?, &id, format).await,
         Command::Logs { id, follow } => manage::logs(&remote()?, &id, follow).await,
         Command::Wait { ids, output } => manage::wait(&remote()?, &ids, output).await,
         Command::Cancel { ids } => manage::cancel(&remote()?, &ids).await,
         Command::Fetch { id, results, output } => manage::fetch(&remote()?, &id, results, output).await,
-        Command::Targets => offers::targets(server.access()?.as_ref(), site()?).await,
+        Command::Targets(format) => offers::targets(server.access()?.as_ref(), site()?, format).await,
         Command::FlagHelp { flag } => flag_help::gpu_items(server.access()?.as_ref(), &flag).await,
-        Command::Doctor => offers::doctor(server.access()?.as_ref(), site()?).await,
+        Command::Doctor(format) => offers::doctor(server.access()?.as_ref(), site()?, format).await,
         #[cfg(feature = "host")]
         Command::Host(command) => host::dispatch(command, &server, site_file).await,
-        Command::Workers => offers::workers(&remote()?).await,
+        Command::Workers(format) => offers::workers(&remote()?, format).await,
         Command::Login { url } => login::login(&url, &server).await,
         Command::Logout => login::logout(),
         Command::Token { database, command } => {

@@ -108,6 +108,7 @@ impl Destination {
         fill: &impl AsyncFn(&OutputFile, &File) -> Result<()>,
     ) -> Result<Saved> {
         paths::check(&output.name).map_err(|fault| anyhow!(fault))?;
+        ensure!(!cfg!(windows) || crate::platform::suits_windows(&output.name), "Windows has no such file names");
         if !self.make_way(&output.name)? {
             let flat = self.folder.join(output.name.replace('/', "_"));
             let beside = keep_beside(stage(output, &flat, fill).await?, &flat)?;

@@ -18,8 +18,20 @@ pub const INTERRUPT: &[Stop] = &[Stop::Interrupt];
 /// SIGHUP is not among them: catching it would undo `nohup`.
 pub const INTERRUPT_OR_TERMINATE: &[Stop] = &[Stop::Interrupt, Stop::Terminate];
 
+tokio::task_local! {
+    static STAND_IN: CancellationToken;
+}
+
+/// For one of several jobs in a row: within `work`, this token stands for every signal.
+pub async fn stopped_by<T>(token: CancellationToken, work: impl Future<Output = T>) -> T {
+    STAND_IN.scope(token, work).await
+}
+
 /// A token that the first of these signals cancels. A second Ctrl-C ends the process at once.
 pub fn token_for(kinds: &[Stop]) -> io::Result<CancellationToken> {
+    if let Ok(token) = STAND_IN.try_with(Clone::clone) {
+        return Ok(token);
+    }
     let token = CancellationToken::new();
     for &kind in kinds {
         let (mut arrivals, token) = (arrivals(kind)?, token.clone());

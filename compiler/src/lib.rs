@@ -25,6 +25,7 @@ mod lower;
 pub mod manifest;
 mod options;
 mod order;
+mod outline;
 mod pipeline;
 mod problem;
 mod schedule;
@@ -41,6 +42,7 @@ pub use cuda::{BUILT_FOR, FINGERPRINT};
 pub use diagnostic::{Code, Diagnostic, Location, Severity};
 pub use manifest::Manifest;
 pub use options::{FlagError, Form, Options, Wanted};
+pub use outline::{Outline, outline};
 pub use pipeline::{check, find_includes, translate};
 
 /// A user's file, under the name that the user wrote.

@@ -35,7 +35,8 @@ pub fn find_includes(
         Some(contents)
     };
     let mut reader = Reader::new(options, &mut record);
-    let by_flag = options.defines.iter().flat_map(|(_, body)| body).any(|body| may_include(body.as_bytes()));
+    let by_flag = options.defines.iter().flat_map(|(_, body)| body).any(|body| may_include(body.as_bytes()))
+        || options.own_flags.values().flatten().any(|flag| flag.starts_with("-D") && may_include(flag.as_bytes()));
     let including = sources.iter().filter(|source| !source.is_foreign() && (by_flag || may_include(&source.contents)));
     including.for_each(|source| drop(reader.source(source)));
     found

@@ -3,6 +3,7 @@
 mod connection;
 mod needs;
 pub mod paths;
+mod pools;
 mod result;
 mod secrets;
 mod spec;
@@ -10,6 +11,7 @@ pub mod trace;
 
 pub use connection::{Access, Channel, is_transient, root_cause};
 pub use needs::{Needs, list_targets};
+pub use pools::{MAX_POOL_OFFERS, holds};
 pub use prost::bytes::Bytes;
 pub use result::ABORTED_STATUS;
 pub use secrets::Secret;

@@ -1,7 +1,7 @@
 //! Chooses the job that a worker gets, and leases it.
 //!
 //! The tenant with the fewest running jobs goes first, and among equals the one that was served longest ago. Its own
-//! jobs go by priority, and then by age.
+//! jobs go by priority, and then by age. A worker that must leave passes over those that it has no time for.
 
 use cufo_proto::v1::{Capabilities, JobSpec};
 use prost::Message;
@@ -40,7 +40,48 @@ pub struct Claimant<'a> {
     pub name: &'a str,
     pub offers: &'a Capabilities,
     pub lease_key: &'a str,
+    /// The longest time limit that it takes, and when it said so.
+    pub time: Option<(u32, Instant)>,
 }
+
+/// The statement that leases the job which this query gives.
+macro_rules! lease {
+    ($choice:literal) => {
+        // Whoever has the tenant's row locked is moving its turn too, so nobody waits for that.
+        concat!(
+            "WITH job AS (
+                 UPDATE jobs SET state = 'running', attempt = attempt + 1, reported_events = 0, started_at = now(),
+                                 worker_id = $3, worker_name = $4, lease_key = $5, lease_expires_at = now() + $6
+                 WHERE id = (",
+            $choice,
+            " LIMIT 1 FOR UPDATE SKIP LOCKED)
+                 RETURNING ",
+            columns!(),
+            "),
+             turn AS (
+                 UPDATE tenants SET served_at = now()
+                 WHERE name = (SELECT name FROM tenants WHERE name = (SELECT tenant FROM job) FOR NO KEY UPDATE SKIP LOCKED))
+             SELECT job.*, (SELECT spec FROM job_specs WHERE job_id = id) FROM job"
+        )
+    };
+}
+
+const LEASE_FIRST: &str =
+    lease!("SELECT id FROM jobs WHERE state = 'queued' AND tenant = $1 AND needs = $2 ORDER BY rank, sequence");
+
+/// It takes one index probe for each time limit that is short enough, and none for the jobs that it passes over.
+const LEASE_FIRST_THAT_FITS: &str = lease!(
+    "WITH RECURSIVE heads (time_limit, rank, sequence) AS (
+         VALUES (-1::float8, NULL::integer, NULL::bigint)
+         UNION ALL
+         SELECT next.* FROM heads, LATERAL (
+             SELECT time_limit, rank, sequence FROM jobs
+             WHERE state = 'queued' AND tenant = $1 AND needs = $2 AND time_limit >= 0
+             AND time_limit > heads.time_limit AND time_limit <= $7 ORDER BY 1, 2, 3 LIMIT 1) AS next)
+     SELECT id FROM jobs WHERE state = 'queued' AND tenant = $1 AND needs = $2 AND time_limit >= 0
+     AND time_limit BETWEEN (SELECT nullif(time_limit, -1) FROM heads ORDER BY rank, sequence LIMIT 1) AND $7
+     ORDER BY time_limit, rank, sequence"
+);
 
 #[derive(sqlx::FromRow)]
 pub struct Claimed {
@@ -88,7 +129,11 @@ impl Service {
             None => (Instant::now(), queues(&self.pool).await?),
         };
         if queues.iter().any(|queue| self.is_open(queue, worker)) {
-            return self.claim_among(&mut *self.pool.acquire().await?, &queues, worker, began).await;
+            let claimed = self.claim_among(&mut *self.pool.acquire().await?, &queues, worker, began).await?;
+            // That no job was short enough says nothing against the look.
+            if claimed.is_some() || worker.time.is_none() {
+                return Ok(claimed);
+            }
         }
         *latest = Some((seen, queues));
         Ok(None)
@@ -98,8 +143,13 @@ impl Service {
         queue.max_running.or(tenants::stored(self.config.limits.max_running_jobs))
     }
 
+    /// How many more jobs its tenant may run.
+    pub fn room(&self, queue: &Queue) -> i64 {
+        self.quota(queue).map_or(i64::MAX, |quota| i64::from(quota) - queue.running)
+    }
+
     fn is_open(&self, queue: &Queue, worker: &Claimant<'_>) -> bool {
-        self.quota(queue).is_none_or(|quota| queue.running < quota.into()) && queue.suits(worker)
+        self.room(queue) > 0 && queue.suits(worker)
     }
 
     async fn claim_among(
@@ -149,23 +199,12 @@ impl Service {
         queue: &Queue,
         worker: &Claimant<'_>,
     ) -> Result<Option<Claimed>> {
-        // Whoever has the tenant's row locked is moving its turn too, so nobody waits for that.
-        let claim = sqlx::query_as(concat!(
-            "WITH job AS (
-                 UPDATE jobs SET state = 'running', attempt = attempt + 1, reported_events = 0, started_at = now(),
-                                 worker_id = $3, worker_name = $4, lease_key = $5, lease_expires_at = now() + $6
-                 WHERE id = (SELECT id FROM jobs WHERE state = 'queued' AND tenant = $1 AND needs = $2
-                             ORDER BY rank, sequence LIMIT 1 FOR UPDATE SKIP LOCKED)
-                 RETURNING ",
-            columns!(),
-            "),
-             turn AS (
-                 UPDATE tenants SET served_at = now()
-                 WHERE name = (SELECT name FROM tenants WHERE name = (SELECT tenant FROM job) FOR NO KEY UPDATE SKIP LOCKED))
-             SELECT job.*, (SELECT spec FROM job_specs WHERE job_id = id) FROM job"
-        ));
+        let seconds = worker.time.map(|(longest, said)| u64::from(longest).saturating_sub(said.elapsed().as_secs()));
+        let claim = sqlx::query_as(if seconds.is_some() { LEASE_FIRST_THAT_FITS } else { LEASE_FIRST });
         let claim = claim.bind(&queue.tenant).bind(&queue.needs).bind(worker.id).bind(worker.name);
-        Ok(claim.bind(worker.lease_key).bind(self.config.lease).fetch_optional(connection).await?)
+        let claim = claim.bind(worker.lease_key).bind(self.config.lease);
+        let claim = seconds.into_iter().fold(claim, |claim, seconds| claim.bind(seconds as f64));
+        Ok(claim.fetch_optional(connection).await?)
     }
 
     /// The job that an earlier request with this key got, with its lease renewed.

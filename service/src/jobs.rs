@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use cufo_proto::{
     Needs, trace,
-    v1::{Job, JobResult, JobSpec, JobState, Lease},
+    v1::{Action, Job, JobResult, JobSpec, JobState, Lease},
 };
 use prost::Message;
 use sqlx::{PgPool, types::time::OffsetDateTime};
@@ -23,7 +23,7 @@ macro_rules! columns {
     () => {
         "id, tenant, sequence, state, needs, rank, summary, traceparent, submitted_at, started_at, finished_at,
          cancel_requested, attempt, worker_id, worker_name, lease_key, last_event, reported_events, restart_event,
-         outcome, exit_status"
+         outcome, exit_status, time_limit"
     };
 }
 pub(crate) use columns;
@@ -59,6 +59,7 @@ pub struct JobRow {
     pub restart_event: i64,
     outcome: Option<i32>,
     exit_status: Option<i32>,
+    time_limit: f64,
 }
 
 impl JobRow {
@@ -169,10 +170,15 @@ impl Service {
     /// By the workers' states at `since` or later. One may be busy with this very job, claimed since the row was read.
     pub async fn wait_reason(&self, job: &JobRow, since: Instant) -> Result<String> {
         match parse_needs(&job.needs).filter(|_| job.state == State::Queued) {
-            Some(needs) => Ok(self.fleet_since(since).await?.wait_reason(&job.tenant, &needs)),
+            Some(needs) => Ok(self.fleet_since(since).await?.wait_reason(&job.tenant, &needs, job.time_limit)),
             None => Ok(String::new()),
         }
     }
+}
+
+/// The `time_limit` column's value.
+pub fn time_needed(summary: &Job) -> f64 {
+    if summary.action() == Action::Run { summary.time_limit_seconds } else { 0.0 }
 }
 
 /// The `needs` column's text for these needs.

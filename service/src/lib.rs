@@ -4,6 +4,7 @@ mod allowance;
 mod api;
 mod claims;
 mod database;
+mod demand;
 mod error;
 mod events;
 mod files;
@@ -12,6 +13,7 @@ mod gate;
 mod input;
 mod jobs;
 mod metrics;
+mod pools;
 mod previews;
 mod queue;
 mod recent;
@@ -28,6 +30,7 @@ use cufo_proto::{
 };
 pub use database::Database;
 pub use error::{Error, StartError};
+use futures_util::future::OptionFuture;
 use sqlx::PgPool;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -73,6 +76,7 @@ struct Service {
 pub struct Prepared {
     server: Server,
     config: Config,
+    probes: Option<TcpListener>,
 }
 
 impl Config {
@@ -83,11 +87,16 @@ impl Config {
             let tls = ServerTlsConfig::new().identity(identity).timeout(HANDSHAKE);
             server = server.tls_config(tls).map_err(StartError::Certificate)?;
         }
-        Ok(Prepared { server, config: self })
+        Ok(Prepared { server, config: self, probes: None })
     }
 }
 
 impl Prepared {
+    /// Also answers health checks, and nothing else, on that listener. It has no TLS, like Kubernetes' probes.
+    pub fn with_probes(self, probes: Option<TcpListener>) -> Self {
+        Self { probes, ..self }
+    }
+
     /// Answers calls on `listener` until `stop` is cancelled.
     pub async fn serve(
         mut self,
@@ -109,6 +118,10 @@ impl Prepared {
             stopping: stop.clone(),
         });
         let (health, health_server) = tonic_health::server::health_reporter();
+        health.set_service_status("liveness", tonic_health::ServingStatus::Serving).await;
+        let mut plain = Server::builder();
+        let probes =
+            self.probes.map(|it| plain.add_service(health_server.clone()).serve_with_incoming(TcpIncoming::from(it)));
         let reflection = || {
             tonic_reflection::server::Builder::configure()
                 .register_encoded_file_descriptor_set(DESCRIPTORS)
@@ -132,6 +145,7 @@ impl Prepared {
         };
         tokio::select! {
             served = server => Ok(served?),
+            Some(served) = OptionFuture::from(probes) => Ok(served?),
             () = drained => Ok(()),
             never = upkeep::run(&service, health) => match never {},
             never = upkeep::tidy(&service) => match never {},

@@ -17,6 +17,7 @@ pub struct Metrics {
     queued: Gauge<u64>,
     running: Gauge<u64>,
     workers: Gauge<u64>,
+    wanted: Gauge<u64>,
     wait: Histogram<f64>,
     claim: Histogram<f64>,
     stages: Histogram<f64>,
@@ -49,6 +50,7 @@ impl Metrics {
             queued: gauge("cufo.queue.depth", "Jobs that wait for a worker"),
             running: gauge("cufo.jobs.running", "Jobs that a worker holds"),
             workers: gauge("cufo.workers", "Workers that the service knows of"),
+            wanted: gauge("cufo.workers.wanted", "Jobs that run, and those that wait only for a worker"),
             wait: histogram("cufo.queue.wait", "From a job's submission until a worker first takes it"),
             claim: histogram("cufo.queue.claim", "What it takes to choose a job and lease it"),
             stages: histogram("cufo.stage.duration", "The stages of finished jobs"),
@@ -100,7 +102,11 @@ impl Metrics {
 impl Service {
     /// These are the same on every replica.
     pub async fn read_gauges(&self) -> Result<()> {
-        for own in self.database.list_tenants().await? {
+        let tenants = self.database.list_tenants().await?;
+        for (device, count) in ["gpu", "cpu"].into_iter().zip(self.workers_wanted(&tenants).await?) {
+            self.metrics.wanted.record(count, &[KeyValue::new("device", device)]);
+        }
+        for own in tenants {
             self.metrics.queued.record(own.queued_jobs, &[tenant(&own.name)]);
             self.metrics.running.record(own.running_jobs, &[tenant(&own.name)]);
         }

@@ -18,6 +18,7 @@ use crate::{
     Service, claims,
     error::{Error, Result},
     events, files,
+    fleet::Admission,
     jobs::{self, JobRow, State, columns},
     random, tenants,
     wakeups::Topic,
@@ -46,14 +47,19 @@ impl Service {
     }
 
     /// Gives nothing if the request's id has been used, or the tenant's queue is full.
-    pub async fn submit(&self, submission: &Submission<'_>, summary: &Job) -> Result<Option<JobRow>> {
+    pub async fn submit(
+        &self,
+        submission: &Submission<'_>,
+        summary: &Job,
+        admission: Admission,
+    ) -> Result<Option<JobRow>> {
         let mut transaction = self.pool.begin().await?;
-        let mut job = self.insert(&mut transaction, submission, summary, QUOTA_MARGIN).await?;
+        let mut job = self.insert(&mut transaction, submission, summary, admission, QUOTA_MARGIN).await?;
         if job.is_none() {
             // Not the tenant's row, which a claim would then pass over and leave with its old turn.
             let lock = sqlx::query("SELECT pg_advisory_xact_lock(0, hashtext($1))").bind(submission.tenant);
             lock.execute(&mut *transaction).await?;
-            job = self.insert(&mut transaction, submission, summary, 0).await?;
+            job = self.insert(&mut transaction, submission, summary, admission, 0).await?;
         }
         let Some(job) = job else { return Ok(None) };
         if let Some(digest) =
@@ -72,14 +78,15 @@ impl Service {
         connection: &mut PgConnection,
         submission: &Submission<'_>,
         summary: &Job,
+        admission: Admission,
         margin: i32,
     ) -> Result<Option<JobRow>> {
         let Submission { tenant, request_id, spec, traceparent } = *submission;
         // The order keeps the count to the index of the queue.
         let insert = sqlx::query_as(concat!(
             "WITH job AS (
-                 INSERT INTO jobs (id, tenant, request_id, needs, rank, summary, traceparent)
-                 SELECT $1, name, nullif($3, ''), $4, $5, $6, $7 FROM tenants
+                 INSERT INTO jobs (id, tenant, request_id, needs, rank, summary, traceparent, time_limit, is_provisional)
+                 SELECT $1, name, nullif($3, ''), $4, $5, $6, $7, $12, $13 FROM tenants
                  WHERE name = $2 AND coalesce(max_queued, $10) - $11 > (
                      SELECT count(*) FROM (
                          SELECT FROM jobs WHERE state = 'queued' AND tenant = $2 ORDER BY needs, rank OFFSET 0) AS queued)
@@ -101,7 +108,9 @@ impl Service {
         .bind(spec.encode_to_vec())
         .bind(spec.streams_input())
         .bind(tenants::stored(Some(self.config.limits.max_queued_jobs)))
-        .bind(margin);
+        .bind(margin)
+        .bind(jobs::time_needed(summary))
+        .bind(admission == Admission::Provisional);
         Ok(insert.fetch_optional(connection).await?)
     }
 
@@ -214,6 +223,46 @@ impl Service {
                 let job = select.bind(&queue.tenant).bind(&queue.needs).fetch_optional(&mut *transaction).await?;
                 let Some(job): Option<JobRow> = job else { break };
                 self.record(transaction, &job, vec![JobResult::aborted(&reason).into()]).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the jobs that were accepted for a pool whose workers, now that one has come, cannot do them.
+    pub async fn judge_provisional_jobs(&self) -> Result<()> {
+        macro_rules! alike {
+            () => {
+                " WHERE state = 'queued' AND is_provisional AND needs = $1 AND time_limit = $2"
+            };
+        }
+        let kinds =
+            sqlx::query_as("SELECT DISTINCT needs, time_limit FROM jobs WHERE state = 'queued' AND is_provisional");
+        let (kinds, now): (Vec<(String, f64)>, _) = (kinds.fetch_all(&self.pool).await?, Instant::now());
+        for (text, time_limit) in kinds {
+            let fleet = self.fleet_since(now).await?;
+            // If the pool has gone, they wait as they would for a worker that has.
+            let Some(needs) = jobs::parse_needs(&text).filter(|_| !fleet.pools.is_empty()) else { continue };
+            match fleet.admit(&needs, time_limit) {
+                Ok(Admission::Provisional) => {}
+                Ok(Admission::Certain) => {
+                    let confirm = sqlx::query(concat!(
+                        "UPDATE jobs SET is_provisional = false WHERE id = ANY (ARRAY (SELECT id FROM jobs",
+                        alike!(),
+                        " LIMIT 500 FOR UPDATE SKIP LOCKED))"
+                    ));
+                    confirm.bind(&text).bind(time_limit).execute(&self.pool).await?;
+                }
+                // A few at a time, since leases are seen to in the same round.
+                Err(refusal) => {
+                    for _ in 0..100 {
+                        let mut transaction = self.pool.begin().await?;
+                        let select =
+                            concat!("SELECT ", columns!(), " FROM jobs", alike!(), " LIMIT 1 FOR UPDATE SKIP LOCKED");
+                        let job = sqlx::query_as(select).bind(&text).bind(time_limit).fetch_optional(&mut *transaction);
+                        let Some(job): Option<JobRow> = job.await? else { break };
+                        self.record(transaction, &job, vec![JobResult::aborted(refusal.to_string()).into()]).await?;
+                    }
+                }
             }
         }
         Ok(())

@@ -54,6 +54,7 @@ async fn sweep(service: &Service, touch: &mut Option<Touch>) -> Result<()> {
         // By the time of the check above, so that a stall from now on takes no job.
         while service.expire_a_lease(time).await? {}
         service.strand_jobs().await?;
+        service.judge_provisional_jobs().await?;
         fleet::forget_long_gone(&service.pool).await?;
     }
     Ok(())

@@ -22,7 +22,7 @@ pub fn has_its_own(folder: &Path) -> bool {
 
 /// How the API names a data folder: without a final slash.
 pub fn folder_name(folder: &Path) -> String {
-    folder.components().collect::<PathBuf>().display().to_string()
+    folder.components().collect::<PathBuf>().display().to_string().replace(std::path::MAIN_SEPARATOR, "/")
 }
 
 /// The contents of a site file.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand, ValueEnum};
 
 use super::period;
+use crate::json::Format;
 
 #[derive(Args)]
 pub struct DatabaseArgs {
@@ -40,7 +41,7 @@ pub enum TokenCommand {
         expires: Option<Duration>,
     },
     /// List the tokens, without their secrets
-    List,
+    List(Format),
     /// End a token for good
     Revoke { id: String },
 }
@@ -48,7 +49,7 @@ pub enum TokenCommand {
 #[derive(Subcommand)]
 pub enum TenantCommand {
     /// List the tenants, with their jobs and quotas
-    List,
+    List(Format),
     /// Change a tenant's quotas
     Set {
         name: String,

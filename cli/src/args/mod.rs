@@ -12,6 +12,11 @@ use cufo_compiler::Wanted;
 pub use local::{CacheArgs, LocalArgs};
 use regex::bytes::Regex;
 
+use crate::{
+    ci::args::{CiArgs, FindingArgs, TestArgs},
+    json::Format,
+};
+
 const FLAGS_HELP: &str = "Options with one dash are nvfortran's, such as -O2, -DN=4, -I include and -gpu=cc80. \
     `cufo -help -gpu` lists the targets.";
 
@@ -43,6 +48,9 @@ pub struct ServerArgs {
     /// The authority that signed the service's certificate, in PEM, in place of the system's
     #[arg(long, global = true, env = "CUFO_CA_CERT", value_name = "FILE")]
     pub ca_cert: Option<PathBuf>,
+    /// The server that a project names, and the file that does so.
+    #[arg(skip)]
+    pub of_project: Option<(String, String)>,
 }
 
 #[derive(Subcommand)]
@@ -61,6 +69,9 @@ pub enum Command {
         /// Where the files that the program wrote go. The default is the current folder
         #[arg(long, value_name = "DIR")]
         output: Option<PathBuf>,
+        /// Run again whenever a source, an include, a data file or cufo.toml is saved
+        #[arg(long)]
+        watch: bool,
         #[command(flatten)]
         local: LocalArgs,
     },
@@ -79,7 +90,12 @@ pub enum Command {
     Check {
         #[command(flatten)]
         files: Files,
+        #[command(flatten)]
+        findings: FindingArgs,
     },
+    /// Run a folder of test programs, and judge each by its exit status and its output
+    #[command(after_help = FLAGS_HELP)]
+    Test(TestArgs),
     /// Run a program in several variants on one GPU; show registers, times and whether the outputs agree
     #[command(after_help = FLAGS_HELP)]
     Compare {
@@ -101,7 +117,12 @@ pub enum Command {
         run: RunArgs,
         #[command(flatten)]
         trace: TraceArgs,
+        /// Queue a run for each index, as in 1-100 or 0-90:10. It is in CUFO_ARRAY_INDEX, and replaces {index} in ARGS
+        #[arg(long, value_name = "INDICES", value_parser = crate::commands::array::indices)]
+        array: Option<crate::commands::array::Indices>,
     },
+    /// Stand in for nvfortran in a Makefile: make FC="cufo fc"
+    Fc(crate::fc::FcArgs),
     /// List jobs, newest first
     Jobs {
         /// How many to list
@@ -110,9 +131,15 @@ pub enum Command {
         /// Those of every tenant, for an admin
         #[arg(long)]
         all: bool,
+        #[command(flatten)]
+        format: Format,
     },
     /// Show a job's state
-    Status { id: String },
+    Status {
+        id: String,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Show a job's output and diagnostics
     Logs {
         id: String,
@@ -134,6 +161,7 @@ pub enum Command {
         ids: Vec<String>,
     },
     /// Get a finished job's files, artifacts, report or timings; by default the first two, into cufo-ID
+    #[command(mut_arg("cancel_on_term", |option| option.hide(true)))]
     Fetch {
         id: String,
         #[command(flatten)]
@@ -143,18 +171,22 @@ pub enum Command {
         output: Option<PathBuf>,
     },
     /// List the targets, toolkits, GPUs, libraries and data folders
-    Targets,
+    Targets(Format),
     /// List a service's workers, and what each is doing
-    Workers,
+    Workers(Format),
     /// Save a service and a token for later commands. The token is read from standard input
     Login {
         /// Such as https://HOST:PORT
         url: String,
     },
-    /// Forget the saved login. Its token goes on working until it is revoked
+    /// Forget the saved logins. Their tokens go on working until they are revoked
     Logout,
     /// Say what this machine has and lacks
-    Doctor,
+    Doctor(Format),
+    /// Print a script that completes commands and options in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page, in roff
+    Man,
     /// Make, list and revoke tokens, as an admin or on the database itself
     Token {
         #[command(flatten)]
@@ -197,8 +229,8 @@ pub enum Device {
 
 #[derive(Args, Clone)]
 pub struct Files {
-    /// The source files, in any order. A folder stands for the sources in it
-    #[arg(required = true, value_name = "FILES")]
+    /// The source files, in any order. A folder stands for the sources in it. The default is those of cufo.toml
+    #[arg(value_name = "FILES")]
     pub files: Vec<String>,
 }
 
@@ -252,6 +284,9 @@ pub struct RunArgs {
     /// A file or a folder that the program finds in its working folder; may be repeated
     #[arg(long, value_name = "PATH")]
     pub data: Vec<PathBuf>,
+    /// A project's folder, and its data, whose names start from there.
+    #[arg(skip)]
+    pub project_data: (PathBuf, Vec<PathBuf>),
     /// A read-only folder that the worker must have, as `cufo targets` lists it; may be repeated
     #[arg(long, value_name = "PATH")]
     pub site_data: Vec<PathBuf>,
@@ -312,7 +347,7 @@ pub struct VariantArgs {
     pub env: Vec<String>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct ResultArgs {
     /// Save the generated CUDA and Fortran, and the PTX and cubin for each target
     #[arg(long, value_name = "DIR")]
@@ -323,6 +358,8 @@ pub struct ResultArgs {
     /// Print the times of stages, kernels and transfers on standard error
     #[arg(long)]
     pub time: bool,
+    #[command(flatten)]
+    pub ci: CiArgs,
     /// What nvfortran's flags ask to be saved and shown.
     #[arg(skip)]
     pub by_flags: Wanted,
@@ -333,7 +370,7 @@ fn target(text: &str) -> Result<u32, &'static str> {
     number.map_err(|_| "a target is a number such as 90; `cufo targets` lists them")
 }
 
-fn amount(text: &str) -> Result<f64, &'static str> {
+pub fn amount(text: &str) -> Result<f64, &'static str> {
     text.parse()
         .ok()
         .filter(|amount: &f64| amount.is_finite() && *amount >= 0.0)

@@ -10,6 +10,7 @@ use cufo_proto::v1::{self, CreateTokenRequest, CreateTokenResponse, Quotas, Tena
 
 use crate::{
     args::{DatabaseArgs, Role, ServerArgs, TenantCommand, TokenCommand},
+    json::{self, Format, Json},
     remote::Remote,
     show,
 };
@@ -89,7 +90,8 @@ pub async fn token(registry: &Registry, command: TokenCommand) -> Result<u8> {
             writeln!(io::stdout(), "{}", show::plain(&made.secret))?;
             show::say(&format!("made the token {}, which cannot be shown again", made.token.unwrap_or_default().id));
         }
-        TokenCommand::List => {
+        TokenCommand::List(Format { json: true }) => return json::print(&Json::list(&registry.tokens().await?)?),
+        TokenCommand::List(_) => {
             let heads = ["ID", "TENANT", "ROLE", "STATE", "CREATED", "EXPIRES", "LABEL"].map(String::from);
             show::table(io::stdout(), [heads].into_iter().chain(registry.tokens().await?.into_iter().map(token_row)))?;
         }
@@ -119,7 +121,8 @@ fn token_row(token: Token) -> [String; 7] {
 pub async fn tenant(registry: &Registry, command: TenantCommand) -> Result<u8> {
     let tenants = registry.tenants().await?;
     match command {
-        TenantCommand::List => {
+        TenantCommand::List(Format { json: true }) => return json::print(&Json::list(&tenants)?),
+        TenantCommand::List(_) => {
             let heads = ["TENANT", "QUEUED", "RUNNING", "MAX-QUEUED", "MAX-RUNNING"].map(String::from);
             let quota = |quota: Option<u32>| quota.map_or("default".into(), |quota| quota.to_string());
             let row = |Tenant { name, quotas, queued_jobs, running_jobs }| {

@@ -26,9 +26,13 @@ const ITEMS: &[[&str; 2]] = &[
 
 pub async fn gpu_items(server: Option<&Access>, flag: &str) -> Result<u8> {
     let offers = match server {
-        Some(access) => {
-            Remote::new(access)?.targets().await?.workers.into_iter().flat_map(|it| it.capabilities).collect()
-        }
+        Some(access) => Remote::new(access)?
+            .targets()
+            .await?
+            .possible_workers()
+            .into_iter()
+            .flat_map(|it| it.capabilities)
+            .collect(),
         None => vec![host::capabilities(Site::default())?],
     };
     let toolkits = offers.into_iter().flat_map(|offers| offers.toolkits).collect_vec();

@@ -15,7 +15,8 @@ use cufo_sources::{libraries, site::Site};
 use tracing::Instrument;
 
 use crate::{
-    args::{LocalArgs, ResultArgs},
+    args::{LocalArgs, ResultArgs, ServerArgs},
+    ci::args::FindingArgs,
     host,
     output::Destination,
     remote::{Remote, Restarted, Watch, site_modules},
@@ -71,8 +72,8 @@ pub async fn deliver(
 async fn on_server(remote: &Remote, request: Request, results: &ResultArgs, output: Destination) -> Result<u8> {
     let sources = file_names(&request.spec);
     let (spec, streamed_input) = remote.prepare(request, true).await?;
-    // Only Ctrl-C cancels. A client that dies in any other way leaves its job running.
-    let interrupted = signals::token_for(signals::INTERRUPT)?;
+    // Unless it is told otherwise, only Ctrl-C cancels. A client that dies in any other way leaves its job running.
+    let interrupted = signals::token_for(results.ci.cancelling_signals())?;
     let id = remote.submit(spec).await?.id;
     let console = Console::open(Some(&id), Detail::Everything);
     let (mut input_failure, mut owes_input) = (None, streamed_input.is_some());
@@ -101,24 +102,30 @@ async fn on_server(remote: &Remote, request: Request, results: &ResultArgs, outp
     }
     let advice = || format!("lost touch with job {id}, which `cufo logs --follow {id}` finds again");
     let result = watched.with_context(advice)?.with_context(advice)?;
-    let status = shown.map(|()| show::ending(&result));
+    let status = shown.map(|()| results.ci.conclude(&result, &sources, show::ending(&result)));
     let artifact = async |index: usize, file: &_| remote.download(&id, &result.artifacts[index].name, file).await;
     let contents = async |output: &_, file: &_| remote.download_output(&id, output, file).await;
     let delivered = deliver(&result, &sources, (results, artifact), (output, contents)).await;
     delivered.with_context(|| format!("the service still has job {id}, for `cufo fetch`"))?;
-    input_failure.filter(|_| result.outcome() == Outcome::Cancelled).map_or(Ok(status?), Err)
+    input_failure.filter(|_| result.outcome() == Outcome::Cancelled).map_or(status?, Err)
 }
 
 /// Asks the server only for the modules of libraries that this machine lacks.
-pub async fn check(server: Option<&Access>, site: &Site, Request { spec, options, .. }: Request) -> Result<u8> {
+pub async fn check(server: &ServerArgs, site: &Site, request: Request, findings: &FindingArgs) -> Result<u8> {
+    let Request { spec, options, .. } = request;
+    findings.prepare()?;
     let is_unknown = |name: &String| site.library(name).is_none() && !libraries::SYSTEM.contains(&name.as_str());
     let unknown: Vec<_> = libraries::required(&options, DeviceKind::Unspecified).filter(is_unknown).collect();
-    let modules = match server.filter(|_| !unknown.is_empty()) {
-        Some(access) => site_modules(&Remote::new(access)?.targets().await?.workers, &unknown),
-        None => Vec::new(),
+    let ask = async {
+        let Some(access) = server.access()? else { return anyhow::Ok(Vec::new()) };
+        Ok(site_modules(&Remote::new(&access)?.targets().await?.possible_workers(), &unknown))
     };
+    let modules = if unknown.is_empty() { Ok(Vec::new()) } else { ask.await };
+    let modules = modules.inspect_err(|error| show::say(&format!("checking without the service: {error:#}")));
+    let modules = modules.unwrap_or_default();
     let (diagnostics, checked) = cufo_sources::check(&spec, site, modules).await?;
     diagnostics.iter().for_each(show::diagnostic);
+    findings.publish_for(&diagnostics, &file_names(&spec))?;
     if checked.is_none() && !unknown.is_empty() {
         let names = unknown.join(", -l");
         show::say(&format!("this machine lacks the files of -l{names}; `cufo build` checks with those of a worker"));

@@ -8,6 +8,7 @@ use cufo_proto::v1::{Action, Job, JobResult, JobState, Outcome};
 use super::job::deliver;
 use crate::{
     args::ResultArgs,
+    json::{self, Format, Json},
     keep,
     output::Destination,
     remote::{Remote, Watch},
@@ -33,21 +34,28 @@ fn exit_status(job: &Job) -> String {
     job.result.as_ref().map(|result| result.exit_status.to_string()).unwrap_or_default()
 }
 
-pub async fn jobs(remote: &Remote, limit: u32, all_tenants: bool) -> Result<u8> {
+pub async fn jobs(remote: &Remote, limit: u32, all_tenants: bool, format: Format) -> Result<u8> {
+    let jobs = remote.jobs(limit, all_tenants).await?;
+    if format.json {
+        return json::print(&Json::list(&jobs)?);
+    }
     let heads = ["ID", "TENANT", "STATE", "EXIT", "SUBMITTED", "KIND", "SOURCES"].map(String::from);
     let row = |job: Job| {
         let (state, sources) = (state(&job), job.source_names.join(" "));
         [job.id.clone(), job.tenant.clone(), state, exit_status(&job), time(job.submit_time), kind(&job), sources]
     };
-    let rows = [heads].into_iter().chain(remote.jobs(limit, all_tenants).await?.into_iter().map(row));
+    let rows = [heads].into_iter().chain(jobs.into_iter().map(row));
     let shown =
         |[id, tenant, rest @ ..]: [String; 7]| [id].into_iter().chain(all_tenants.then_some(tenant)).chain(rest);
     show::table(io::stdout(), rows.map(shown))?;
     Ok(0)
 }
 
-pub async fn status(remote: &Remote, id: &str) -> Result<u8> {
+pub async fn status(remote: &Remote, id: &str, format: Format) -> Result<u8> {
     let job = remote.job(id).await?;
+    if format.json {
+        return json::print(&Json::of(&job)?);
+    }
     let result = job.result.clone().unwrap_or_default();
     let time_limit = (job.action() == Action::Run).then(|| format!("{} s", job.time_limit_seconds));
     let unless_zero = |number: i64| if number == 0 { String::new() } else { number.to_string() };
@@ -150,6 +158,7 @@ pub async fn fetch(remote: &Remote, id: &str, mut results: ResultArgs, mut outpu
     let result = job.result.as_ref().filter(|_| job.state() == JobState::Finished);
     let result = result.with_context(|| format!("job {id} is still {}; `cufo wait {id}` waits for it", state(&job)))?;
     let by_default = results.keep.is_none() && results.report.is_none() && !results.time && output.is_none();
+    let by_default = by_default && !results.ci.asks_for_something();
     if by_default {
         results.keep = Some(format!("cufo-{id}").into());
         output = (!result.output_files.is_empty()).then(|| format!("cufo-{id}/output").into());
@@ -170,5 +179,5 @@ pub async fn fetch(remote: &Remote, id: &str, mut results: ResultArgs, mut outpu
         let artifacts = result.artifacts.iter().filter(|artifact| keep::is_kept(artifact.kind())).count();
         show::say(&format!("saved {} files in cufo-{id}", artifacts + result.output_files.len()));
     }
-    Ok(0)
+    results.ci.conclude(result, &file_names(&job), 0)
 }

@@ -5,22 +5,36 @@ use std::{io, time::Duration};
 use anyhow::Result;
 use cufo_proto::{
     Access, list_targets,
-    v1::{Capabilities, WorkerState, WorkerStatus},
+    v1::{Capabilities, ListTargetsResponse, WorkerState, WorkerStatus},
 };
 use cufo_sources::site::Site;
 use itertools::Itertools;
 
-use crate::{host, remote::Remote, show};
+use crate::{
+    host,
+    json::{self, Format, Json},
+    remote::Remote,
+    show,
+};
 
 /// A part's name, whether `cufo run` needs it, and what was found or why nothing was.
 pub type Check = (&'static str, bool, Result<String>);
 
-pub async fn targets(server: Option<&Access>, site: Site) -> Result<u8> {
+pub async fn targets(server: Option<&Access>, site: Site, format: Format) -> Result<u8> {
     let Some(access) = server else {
-        show::table(io::stdout(), offers(&host::capabilities(site)?))?;
+        let here = host::capabilities(site)?;
+        if format.json {
+            // The shape is a service's, so that one script reads both.
+            let worker = WorkerStatus { name: "local".into(), capabilities: Some(here), ..WorkerStatus::default() };
+            return json::print(&Json::of(&ListTargetsResponse { workers: vec![worker], ..Default::default() })?);
+        }
+        show::table(io::stdout(), offers(&here))?;
         return Ok(0);
     };
     let listed = Remote::new(access)?.targets().await?;
+    if format.json {
+        return json::print(&Json::of(&listed)?);
+    }
     let mut rows = Vec::new();
     let capabilities = |worker: &WorkerStatus| worker.capabilities.clone().unwrap_or_default();
     for alike in listed.workers.iter().map(capabilities).unique_by(|offers| format!("{offers:?}")) {
@@ -36,6 +50,17 @@ pub async fn targets(server: Option<&Access>, site: Site) -> Result<u8> {
     if listed.workers.is_empty() {
         rows.push(["workers".into(), "none".into()]);
     }
+    for pool in &listed.pools {
+        rows.push([format!("pool {}", pool.name), if pool.stopped { "has stopped" } else { &pool.activity }.into()]);
+        rows.extend(
+            pool.max_time_limit_seconds.map(|most| [String::new(), format!("takes time limits up to {most} s")]),
+        );
+        rows.extend(
+            pool.offers.is_empty().then(|| [String::new(), "its first worker will tell what it offers".into()]),
+        );
+        rows.extend(pool.offers.iter().flat_map(offers));
+        rows.push(Default::default());
+    }
     let limits = listed.limits.unwrap_or_default();
     let (default, most) = (limits.default_time_limit_seconds, limits.max_time_limit_seconds);
     rows.push(["time limit".into(), format!("{default} s by default, {most} s at most")]);
@@ -47,7 +72,11 @@ pub async fn targets(server: Option<&Access>, site: Site) -> Result<u8> {
     Ok(0)
 }
 
-pub async fn workers(remote: &Remote) -> Result<u8> {
+pub async fn workers(remote: &Remote, format: Format) -> Result<u8> {
+    let workers = remote.targets().await?.workers;
+    if format.json {
+        return json::print(&Json::list(&workers)?);
+    }
     let heads = ["NAME", "STATE", "JOB", "GPUS", "TOOLKITS", "FAULT"].map(String::from);
     let row = |worker: WorkerStatus| {
         let (state, offers) =
@@ -63,7 +92,7 @@ pub async fn workers(remote: &Remote) -> Result<u8> {
         let dashed = |text: String| if text.is_empty() { "-".into() } else { text };
         [worker.name, state, dashed(worker.job_id), dashed(gpus), dashed(toolkits), worker.fault]
     };
-    show::table(io::stdout(), [heads].into_iter().chain(remote.targets().await?.workers.into_iter().map(row)))?;
+    show::table(io::stdout(), [heads].into_iter().chain(workers.into_iter().map(row)))?;
     Ok(0)
 }
 
@@ -91,7 +120,7 @@ fn offers(offers: &Capabilities) -> Vec<[String; 2]> {
 }
 
 /// Exits with 1 if `cufo run` lacks something: the server if one is named, and otherwise a part of this machine.
-pub async fn doctor(server: Option<&Access>, site: Site) -> Result<u8> {
+pub async fn doctor(server: Option<&Access>, site: Site, format: Format) -> Result<u8> {
     let mut checks = host::checks(site, server.is_none()).await;
     if let Some(access) = server {
         let workers = async { Remote::new(access)?.targets().await }.await.map(|listed| listed.workers);
@@ -100,6 +129,13 @@ pub async fn doctor(server: Option<&Access>, site: Site) -> Result<u8> {
     }
 
     let lacks_something = checks.iter().any(|(_, is_needed, found)| *is_needed && found.is_err());
+    if format.json {
+        let check = |(name, needed, found): Check| {
+            let (ok, detail) = (found.is_ok(), found.unwrap_or_else(|error| format!("{error:#}")));
+            serde_json::json!({ "name": name, "ok": ok, "needed": needed, "detail": detail })
+        };
+        return json::print(&checks.into_iter().map(check).collect_vec()).map(|_| lacks_something.into());
+    }
     let rows = checks.into_iter().map(|(name, is_needed, found)| match found {
         Ok(detail) => [name.into(), "ok".into(), detail],
         Err(error) => [name.into(), if is_needed { "MISSING" } else { "absent" }.into(), format!("{error:#}")],

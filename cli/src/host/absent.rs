@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
-use cufo_proto::v1::Capabilities;
+use cufo_proto::v1::{Capabilities, DeviceKind};
 use cufo_sources::site::Site;
 
 use crate::{
     args::{LocalArgs, ResultArgs},
+    ci::suite::{self, Place},
     commands::{
         compare::{Bench, OnServer},
         offers::Check,
@@ -30,6 +31,10 @@ pub fn capabilities(_: Site) -> Result<Capabilities> {
 
 pub async fn bench(_: Option<&Path>, _: Variants, _: &LocalArgs) -> Result<impl Bench> {
     refuse::<OnServer>()
+}
+
+pub async fn test_place(_: Option<&Path>, _: DeviceKind, _: &LocalArgs) -> Result<impl Place> {
+    refuse::<suite::OnServer>()
 }
 
 pub async fn checks(_: Site, is_local: bool) -> Vec<Check> {

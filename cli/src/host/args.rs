@@ -6,6 +6,7 @@ use clap::{Args, Subcommand, value_parser};
 use cufo_worker::toolchain::Part;
 use itertools::Itertools;
 
+use super::slurm::args::{PoolCommand, TermArgs};
 use crate::args::{DatabaseArgs, Device, LocalArgs, period, seconds, size};
 
 #[derive(Subcommand)]
@@ -38,7 +39,12 @@ pub enum Command {
         name: Option<String>,
         #[command(flatten)]
         worker: WorkerArgs,
+        #[command(flatten)]
+        term: TermArgs,
     },
+    /// Start workers on a cluster as jobs need them
+    #[command(subcommand)]
+    Pool(PoolCommand),
     /// Make a service's certificate for TLS, from a private authority
     Certificate {
         /// Where the files go. An authority that is already there is used again
@@ -55,6 +61,7 @@ impl Command {
         match self {
             Self::Up(_) | Self::Serve { .. } => Some("cufo-service"),
             Self::Worker { .. } => Some("cufo-worker"),
+            Self::Pool(_) => Some("cufo-pool"),
             _ => None,
         }
     }
@@ -121,6 +128,9 @@ pub struct ServiceArgs {
     /// Serve metrics for Prometheus at http://ADDR/metrics, to whoever can reach it
     #[arg(long, env = "CUFO_METRICS", value_name = "ADDR")]
     pub metrics: Option<String>,
+    /// Also answer gRPC health checks at ADDR, without TLS, as Kubernetes' probes need
+    #[arg(long, env = "CUFO_HEALTH", value_name = "ADDR")]
+    pub health: Option<String>,
     /// The time limit of a job that asks for none. The default is 600, or the maximum if that is less
     #[arg(long, env = "CUFO_DEFAULT_TIMEOUT", value_name = "SECONDS", value_parser = seconds)]
     pub default_timeout: Option<Duration>,

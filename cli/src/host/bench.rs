@@ -49,35 +49,12 @@ impl Here {
 impl Bench for Here {
     async fn run(&mut self, variant: usize, capture: &Capture<'_>, stop: &CancellationToken) -> Result<JobResult> {
         self.folder = None;
-        let Request { spec, data, .. } = &self.variants.requests[variant];
-        let Some(folder) = stop.run_until_cancelled(fill_folder(&self.worker, spec, data)).await else {
-            return Ok(JobResult::cancelled());
-        };
         // Each run reads from the start, and cannot write.
         let reopen = |input: &File| File::open(format!("/proc/self/fd/{}", input.as_raw_fd()));
         let input = self.variants.standard_input.as_ref().map(reopen).transpose();
-        let job = Job {
-            tenant: String::new(),
-            spec: spec.clone(),
-            standard_input: input.context("cannot read standard input again")?,
-            folder: Arc::new(folder?),
-            time_limit: spec.time_limit_seconds().map(Duration::from_secs_f64),
-            max_output_bytes: None,
-            return_limits: ReturnLimits::NONE,
-            artifacts: None,
-        };
-        let interruption = async {
-            stop.cancelled().await;
-            JobResult::cancelled()
-        };
-        let (sender, mut events) = mpsc::channel(16);
-        let forward = async {
-            while let Some(event) = events.recv().await {
-                capture.take(Update::Event(event));
-            }
-        };
-        let (Finished { result, folder, .. }, ()) =
-            tokio::join!(self.worker.execute(job, sender, interruption), forward);
+        let (request, input) = (&self.variants.requests[variant], input.context("cannot read standard input again")?);
+        let finished = run_once(&self.worker, request, input, None, |update| capture.take(update), stop).await?;
+        let Some(Finished { result, folder, .. }) = finished else { return Ok(JobResult::cancelled()) };
         self.folder = Some(folder);
         Ok(result)
     }
@@ -91,4 +68,37 @@ impl Bench for Here {
     fn worker(&self) -> Option<String> {
         None
     }
+}
+
+/// Gives nothing if it is stopped before it has begun.
+pub async fn run_once(
+    worker: &Worker,
+    Request { spec, data, .. }: &Request,
+    standard_input: Option<File>,
+    max_output_bytes: Option<u64>,
+    take: impl Fn(Update),
+    stop: &CancellationToken,
+) -> Result<Option<Finished>> {
+    let Some(folder) = stop.run_until_cancelled(fill_folder(worker, spec, data)).await else { return Ok(None) };
+    let job = Job {
+        tenant: String::new(),
+        spec: spec.clone(),
+        standard_input,
+        folder: Arc::new(folder?),
+        time_limit: spec.time_limit_seconds().map(Duration::from_secs_f64),
+        max_output_bytes,
+        return_limits: ReturnLimits::NONE,
+        artifacts: None,
+    };
+    let interruption = async {
+        stop.cancelled().await;
+        JobResult::cancelled()
+    };
+    let (sender, mut events) = mpsc::channel(16);
+    let forward = async {
+        while let Some(event) = events.recv().await {
+            take(Update::Event(event));
+        }
+    };
+    Ok(Some(tokio::join!(worker.execute(job, sender, interruption), forward).0))
 }

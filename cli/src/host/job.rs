@@ -90,14 +90,14 @@ pub async fn execute(
         }
     };
     let (Finished { result, artifacts, folder }, ()) = tokio::join!(worker.execute(job, sender, interruption), forward);
-    let status = console.close().await.map(|()| show::ending(&result));
+    let status = console.close().await.map(|()| results.ci.conclude(&result, &sources, show::ending(&result)));
     let artifact = async |index: usize, mut file: &File| Ok(file.write_all(&artifacts[index])?);
     let contents = async |output: &OutputFile, mut file: &File| {
         let size = output.file.as_ref().map_or(0, |file| file.size_bytes);
         Ok(io::copy(&mut folder.open(&output.name)?.take(size), &mut file).map(drop)?)
     };
     deliver(&result, &sources, (results, artifact), (output, contents)).await?;
-    Ok(status?)
+    status?
 }
 
 /// The program gets copies of its data files, so it cannot harm the originals.

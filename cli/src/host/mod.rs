@@ -8,6 +8,8 @@ mod job;
 mod metrics;
 mod operate;
 mod setup;
+mod slurm;
+mod suite;
 mod up;
 
 use std::{ffi::OsString, path::Path};
@@ -23,6 +25,8 @@ use cufo_worker::{
 };
 pub use doctor::checks;
 pub use job::execute;
+use slurm::args::PoolCommand;
+pub use suite::test_place;
 
 use crate::{
     args::{LocalArgs, ServerArgs},
@@ -49,7 +53,10 @@ pub async fn dispatch(command: Command, server: &ServerArgs, site_file: Option<&
         Command::Setup { toolkit, with } => setup::setup(&toolkit, &with).await,
         Command::Up(options) => up::run(options, site_file).await,
         Command::Serve { database, listen, service } => operate::serve(&database, &listen, &service).await,
-        Command::Worker { name, worker } => operate::work(&server.required()?, name, &worker, site()?).await,
+        Command::Worker { name, worker, term } => {
+            operate::work(&server.required()?, name, &worker, &term, site()?).await
+        }
+        Command::Pool(PoolCommand::Slurm(options)) => slurm::run(&server.required()?, &options, site_file).await,
         Command::Certificate { dir, names } => certificate::make(&dir, names),
     }
 }

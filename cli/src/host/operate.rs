@@ -7,10 +7,10 @@ use cufo_proto::{Access, v1::Limits};
 use cufo_service::{Config, Database};
 use cufo_worker::{
     Worker,
-    agent::{self, Stops},
+    agent::{self, Stops, Term},
     sandbox,
     site::Site,
-    toolchain::Toolchain,
+    toolchain::{Toolchain, granted},
 };
 use itertools::Itertools;
 use nix::sys::{
@@ -26,6 +26,7 @@ use tonic::transport::Identity;
 use super::{
     args::{ServiceArgs, WorkerArgs},
     metrics,
+    slurm::{allocation, args::TermArgs},
 };
 use crate::{
     access,
@@ -63,6 +64,11 @@ impl ServiceArgs {
         Ok(Config { limits, lease: Duration::from_secs(self.lease), identity, is_measured })
     }
 
+    pub async fn listen_for_probes(&self) -> Result<Option<TcpListener>> {
+        let Some(address) = &self.health else { return Ok(None) };
+        Ok(Some(TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?))
+    }
+
     /// Gives the listener and its URL's scheme.
     pub async fn listen(&self, address: &str) -> Result<(TcpListener, &'static str)> {
         let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
@@ -92,7 +98,7 @@ impl DatabaseArgs {
 }
 
 pub async fn serve(database: &DatabaseArgs, address: &str, options: &ServiceArgs) -> Result<u8> {
-    let service = options.config().await?.prepare()?;
+    let service = options.config().await?.prepare()?.with_probes(options.listen_for_probes().await?);
     let database = database.open().await?;
     let stop = signals::token_for(signals::INTERRUPT_OR_TERMINATE)?;
     let (listener, scheme) = options.listen(address).await?;
@@ -101,10 +107,19 @@ pub async fn serve(database: &DatabaseArgs, address: &str, options: &ServiceArgs
     Ok(0)
 }
 
-pub async fn work(server: &Access, name: Option<String>, options: &WorkerArgs, site: Site) -> Result<u8> {
-    let stops = stops()?;
-    let toolchain = Toolchain::find(options.device != Some(Device::Cpu), site);
-    if let (Some(Device::Gpu), Err(reason)) = (options.device, &toolchain.gpus) {
+pub async fn work(
+    server: &Access,
+    name: Option<String>,
+    options: &WorkerArgs,
+    term: &TermArgs,
+    site: Site,
+) -> Result<u8> {
+    let stops = if term.slurm { allocation::stops()? } else { stops()? };
+    let end = if term.slurm { allocation::time_for_programs(term.reserve).await? } else { None };
+    // A worker that went on without the GPUs that it was granted would only keep them from others.
+    let device = options.device.or((term.slurm && granted::count() > Some(0)).then_some(Device::Gpu));
+    let toolchain = Toolchain::find(device != Some(Device::Cpu), site);
+    if let (Some(Device::Gpu), Err(reason)) = (device, &toolchain.gpus) {
         bail!("there is no GPU here: {reason}");
     }
     toolchain.broken_toolkits.iter().for_each(|fault| tracing::warn!("{fault}"));
@@ -112,7 +127,8 @@ pub async fn work(server: &Access, name: Option<String>, options: &WorkerArgs, s
     if offers.toolkits.is_empty() {
         tracing::warn!("NVRTC is not installed, so only CPU-device runs are served; `cufo setup` installs it");
     }
-    let memory_bytes = options.max_memory.unwrap_or(sysinfo()?.ram_total() / 4 * 3);
+    let memory = allocation::memory_bytes().filter(|_| term.slurm).unwrap_or(sysinfo()?.ram_total());
+    let memory_bytes = options.max_memory.unwrap_or(memory / 4 * 3);
     let limits =
         sandbox::Limits { memory_bytes, disk_bytes: options.max_disk, processes: options.max_processes.into() };
     let worker = Worker::new(toolchain, options.local.cache.open()?)?;
@@ -128,7 +144,7 @@ pub async fn work(server: &Access, name: Option<String>, options: &WorkerArgs, s
     let gpus = offers.gpus.iter().map(show::device).join(", ");
     let libraries = offers.libraries.iter().map(|library| &library.name).join(", ");
     tracing::info!(name, toolkits, gpus, libraries, "taking jobs from {}", server.url);
-    agent::work(&worker, server, &name, ahead, &stops).await?;
+    agent::work(&worker, server, &name, ahead, Term { idle: term.idle, end }, &stops).await?;
     Ok(0)
 }
 

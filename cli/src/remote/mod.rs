@@ -91,7 +91,11 @@ impl Remote {
                     began = Instant::now();
                     tokio::time::sleep(PAUSE).await;
                 }
-                Err(status) => return Err(self.explain(&status)),
+                Err(status) => {
+                    // The calls that wait behind this one need not each sit out the outage again.
+                    self.has_answered.fetch_and(!is_transient(&status), Ordering::Relaxed);
+                    return Err(self.explain(&status));
+                }
             }
         }
     }

@@ -17,7 +17,7 @@ impl Remote {
         if options.targets.is_empty() && !program.needs_nvcc() && !may_call_library {
             return Ok(());
         }
-        let workers = self.targets().await?.workers;
+        let workers = self.targets().await?.possible_workers();
         let toolkits = || workers.iter().flat_map(|worker| &worker.capabilities).flat_map(|offers| &offers.toolkits);
         // What becomes of a target or a `.cu` file that no worker can build is for the worker to say.
         let is_known = |target: &&u32| toolkits().any(|toolkit| toolkit.targets.contains(target));

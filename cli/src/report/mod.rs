@@ -7,10 +7,10 @@ mod timeline;
 
 use std::{fs::File, io::Write, path::Path};
 
-use anyhow::{Context, Result, ensure};
-use cufo_proto::{DESCRIPTORS, v1::JobResult};
-use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
-use serde::{Serialize, Serializer};
+use anyhow::{Result, ensure};
+use cufo_proto::v1::JobResult;
+
+use crate::json::Json;
 
 pub fn is_page(path: &Path) -> bool {
     path.extension().is_some_and(|suffix| suffix == "html")
@@ -30,23 +30,4 @@ pub async fn make(path: &Path, result: &JobResult, fill: &impl AsyncFn(usize, &F
     let mut json = serde_json::to_vec_pretty(&Json::of(result)?)?;
     writeln!(json)?;
     Ok(json)
-}
-
-/// The result as proto3 JSON, with zeros present and counts as numbers, so that scripts need no special cases.
-struct Json(DynamicMessage);
-
-impl Json {
-    fn of(result: &JobResult) -> Result<Self> {
-        let descriptor = DescriptorPool::decode(DESCRIPTORS)?.get_message_by_name("cufo.v1.JobResult");
-        let mut message = DynamicMessage::new(descriptor.context("the API has no JobResult")?);
-        message.transcode_from(result)?;
-        Ok(Self(message))
-    }
-}
-
-impl Serialize for Json {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let options = SerializeOptions::new().skip_default_fields(false).stringify_64_bit_integers(false);
-        self.0.serialize_with_options(serializer, &options)
-    }
 }

@@ -10,6 +10,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use cufo_proto::paths::MAX_FILES;
 use walkdir::WalkDir;
 
+use crate::platform::portable;
+
 #[derive(Default)]
 pub struct Data {
     /// Each one's name in the job, and its path here.
@@ -19,17 +21,20 @@ pub struct Data {
 }
 
 impl Data {
-    pub fn find(given: &[PathBuf]) -> Result<Self> {
+    pub fn find((project, of_project): &(PathBuf, Vec<PathBuf>), given: &[PathBuf]) -> Result<Self> {
         let (mut data, mut seen) = (Self::default(), HashSet::new());
-        for root in given {
+        let of_project = of_project.iter().map(|named| (named, project.join(named)));
+        for (named, root) in of_project.chain(given.iter().map(|named| (named, named.clone()))) {
+            let root = &root;
             fs::metadata(root).with_context(|| format!("cannot read {}", root.display()))?;
-            let base = name_in_job(root)?;
+            let base = name_in_job(named, root)?;
             for entry in WalkDir::new(root).follow_links(true).sort_by_file_name() {
                 let entry = entry.map_err(unreadable)?;
                 let (path, kind) = (entry.path(), entry.file_type());
                 let cannot_read = || format!("cannot read {}", path.display());
                 let name: PathBuf = base.iter().chain(path.strip_prefix(root)?).collect();
                 let name = name.to_str().with_context(|| format!("the name {} is not UTF-8", path.display()))?;
+                let name = &*portable(name);
                 // A file may be named both by itself and through its folder.
                 if name.is_empty() || !seen.insert((name.to_owned(), fs::canonicalize(path).with_context(cannot_read)?))
                 {
@@ -57,9 +62,9 @@ impl Data {
     }
 }
 
-/// A path that stays below the current folder keeps its place. Any other is known by its last component.
-fn name_in_job(path: &Path) -> Result<PathBuf> {
-    let parts = || path.components().filter(|part| *part != Component::CurDir);
+/// A name that stays below the folder that it starts from keeps its place. Any other is known by its last component.
+fn name_in_job(named: &Path, path: &Path) -> Result<PathBuf> {
+    let parts = || named.components().filter(|part| *part != Component::CurDir);
     if parts().all(|part| matches!(part, Component::Normal(_))) {
         return Ok(parts().collect());
     }

@@ -8,17 +8,19 @@ pub mod variants;
 use std::{collections::BTreeMap, env, fs::File, path::PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use cufo_compiler::{Options, SourceFile};
+use cufo_compiler::{Options, SourceFile, Wanted};
 use cufo_proto::{
     Secret,
     v1::{self, Action, DeviceKind, JobSpec, RunOptions, file::Body},
 };
 use cufo_sources::{on_compiler_stack, site::folder_name};
 use data::Data;
-use sources::Program;
+pub use sources::{Program, is_fortran, sources_in};
 
 use crate::{
     args::{BuildArgs, Device, RunArgs, TraceArgs},
+    fc, flags,
+    platform::portable,
     show,
 };
 
@@ -45,11 +47,27 @@ pub async fn make(
 ) -> Result<Request> {
     let BuildArgs { files, choices, priority } = build;
     answer_version_flags(&mut flags);
-    let options = Options::parse(&flags)?;
-    let search = options.clone();
-    let Program { sources, includes } = on_compiler_stack(move || Program::read(files.files, &search)).await??;
+    if cfg!(windows) {
+        flags = flags::attached(&flags).into_iter().map(|flag| flags::map_folder(flag, portable)).collect();
+    }
+    let mut options = Options::parse(&flags)?;
+    let Program { sources, includes } = match fc::launched(&files.files)? {
+        Some((program, linked_with)) => {
+            flags.splice(..0, linked_with);
+            // The files and tables that its own flags ask for came when it was linked.
+            let all = Options::parse(&flags)?;
+            let wanted = Wanted { times: all.wanted.times, ..options.wanted };
+            options = all;
+            options.wanted = wanted;
+            program
+        }
+        None => {
+            let (names, search) = (files.files.iter().map(|name| portable(name)).collect(), options.clone());
+            on_compiler_stack(move || Program::read(names, &search)).await??
+        }
+    };
     let standard_input = if run.is_some() { input::piped() } else { None };
-    let data = Data::find(run.as_ref().map_or(&[], |(run, _)| &run.data))?;
+    let data = run.as_ref().map_or(Ok(Data::default()), |(run, _)| Data::find(&run.project_data, &run.data))?;
     let spec = JobSpec {
         action: action.into(),
         sources: sources.into_iter().map(inline).collect(),
@@ -87,7 +105,7 @@ fn read(name: String) -> Result<SourceFile> {
     Ok(SourceFile { contents: std::fs::read(&name).with_context(|| format!("cannot read {name}"))?, name })
 }
 
-fn inline(file: SourceFile) -> v1::File {
+pub fn inline(file: SourceFile) -> v1::File {
     v1::File { name: file.name, body: Some(Body::Contents(file.contents.into())) }
 }
 

@@ -14,6 +14,7 @@ use itertools::Itertools;
 use walkdir::{DirEntry, WalkDir};
 
 use super::data::unreadable;
+use crate::platform::portable;
 
 /// What counts as Fortran in a folder, in any letter case.
 const SUFFIXES: &[&str] = &["cuf", "f90", "f95", "f03", "f08", "f", "for", "ftn", "f77", "fpp"];
@@ -71,6 +72,7 @@ fn included_by(sources: &[SourceFile], options: &Options) -> Vec<SourceFile> {
     for_c.include_dirs = options.include_dirs.iter().filter(is_own).cloned().collect();
     let foreign = sources.iter().filter(|source| source.is_foreign());
     let headers = foreign.flat_map(|source| Unit::read(source, &for_c, &mut read_include).headers);
+    let headers = headers.map(|header| SourceFile { name: portable(&header.name), ..header });
     find_includes(sources, options, &mut read_include)
         .into_iter()
         .chain(headers)
@@ -100,19 +102,21 @@ fn included_by_others(sources: &[SourceFile], options: &Options) -> HashSet<Path
     sources.iter().flat_map(of).collect()
 }
 
+pub fn is_fortran(path: &Path) -> bool {
+    path.extension().is_some_and(|suffix| SUFFIXES.iter().any(|fortran| suffix.eq_ignore_ascii_case(fortran)))
+}
+
 /// At any depth, sorted. Hidden files are left out like hidden folders: editors keep their locks in them.
-fn sources_in(folder: &str) -> Result<Vec<String>> {
+pub fn sources_in(folder: &str) -> Result<Vec<String>> {
     let is_visible = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
     let mut names = Vec::new();
     for entry in WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(is_visible) {
         let path = entry.map_err(unreadable)?.into_path();
-        let suffix = path.extension().unwrap_or_default();
         let is_artifact = path.as_os_str().as_encoded_bytes().ends_with(KEPT_SUFFIX);
-        let is_fortran = SUFFIXES.iter().any(|fortran| suffix.eq_ignore_ascii_case(fortran));
         let is_foreign = SourceFile { name: path.display().to_string(), contents: Vec::new() }.is_foreign();
-        if (is_fortran || is_foreign) && !is_artifact && path.is_file() {
+        if (is_fortran(&path) || is_foreign) && !is_artifact && path.is_file() {
             let name = path.strip_prefix(".").unwrap_or(&path).to_str();
-            names.push(name.with_context(|| format!("the name {} is not UTF-8", path.display()))?.to_owned());
+            names.push(portable(name.with_context(|| format!("the name {} is not UTF-8", path.display()))?));
         }
     }
     ensure!(!names.is_empty(), "the folder {folder} has no Fortran sources (.{})", SUFFIXES.join(", ."));

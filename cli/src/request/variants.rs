@@ -62,7 +62,7 @@ fn parse(text: &str, common: &[String]) -> Result<(VariantArgs, Vec<String>)> {
     Ok((own, flags))
 }
 
-fn merge(own: BuildChoices, common: &BuildChoices) -> BuildChoices {
+pub fn merge(own: BuildChoices, common: &BuildChoices) -> BuildChoices {
     BuildChoices {
         sm: if own.sm.is_empty() { common.sm.clone() } else { own.sm },
         toolkit: own.toolkit.or_else(|| common.toolkit.clone()),

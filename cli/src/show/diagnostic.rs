@@ -15,6 +15,11 @@ pub fn diagnostic(diagnostic: &Diagnostic) {
     writeln!(io::stderr(), "{}\n", render(diagnostic, &renderer)).ok();
 }
 
+/// Without colours.
+pub fn diagnostic_text(diagnostic: &Diagnostic) -> String {
+    render(diagnostic, &Renderer::plain())
+}
+
 fn render(diagnostic: &Diagnostic, renderer: &Renderer) -> String {
     let level = match diagnostic.severity() {
         Severity::Warning => Level::WARNING,

@@ -16,19 +16,20 @@ use cufo_proto::{
     ABORTED_STATUS,
     v1::{Device, JobResult},
 };
-pub use diagnostic::diagnostic;
+pub use diagnostic::{diagnostic, diagnostic_text};
 use itertools::Itertools;
 pub use progress::Progress;
 use prost_types::Timestamp;
 pub use resources::resources;
+pub use status_line::StatusLine;
 use tabwriter::TabWriter;
-pub use timings::timings;
+pub use timings::{timings, write as write_timings};
 
 /// What a shell reports for a command whose reader has gone: 128 + SIGPIPE.
-const BROKEN_PIPE_STATUS: u8 = 141;
+pub const BROKEN_PIPE_STATUS: u8 = 141;
 
 /// Text that cannot steer a terminal, with as many characters as before. It may have tabs and several lines.
-fn plain_lines(text: &str) -> String {
+pub fn plain_lines(text: &str) -> String {
     text.chars()
         .map(|c| if c.is_control() && !matches!(c, '\n' | '\t') { char::REPLACEMENT_CHARACTER } else { c })
         .collect()
@@ -85,7 +86,7 @@ pub fn time(timestamp: Option<Timestamp>) -> String {
 }
 
 /// A time in the unit that suits it.
-fn duration(seconds: f64) -> String {
+pub fn duration(seconds: f64) -> String {
     match seconds {
         ..1e-3 => format!("{:.1} µs", seconds * 1e6),
         ..1.0 => format!("{:.2} ms", seconds * 1e3),

@@ -27,7 +27,7 @@ pub fn timings(result: &JobResult) {
     write(result, &mut io::stderr().lock()).ok();
 }
 
-fn write(result: &JobResult, to: &mut impl Write) -> io::Result<()> {
+pub fn write(result: &JobResult, to: &mut impl Write) -> io::Result<()> {
     let stages = result.stages.iter().map(|time| [words(time.stage().as_str_name(), "STAGE_"), duration(time.seconds)]);
     section(to, ["stage", "time"], stages.collect())?;
     if let Some(parts) = cached(result) {

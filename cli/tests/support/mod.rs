@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports)] // Each test binary uses its own part.
 
 mod process;
+mod slurm;
 mod stack;
 
 use std::{
@@ -14,6 +15,7 @@ use std::{
 };
 
 pub use process::{Process, Ran, Tap};
+pub use slurm::Slurm;
 pub use stack::{Stack, channel};
 use tempfile::TempDir;
 

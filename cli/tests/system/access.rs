@@ -180,6 +180,11 @@ async fn a_worker_can_touch_only_the_job_that_it_holds() {
             }
             // It changes nothing, and shows only jobs that the worker could take.
             "PreviewJob" => {}
+            "ReportPool" => {
+                call(&same_token, &method, &json!({"pool": {"name": "p"}})).await.unwrap();
+                let fields = json!({"pool": {"name": "p", "stopped": true}});
+                assert_eq!(code(call(&other_token, &method, &fields).await), Code::PermissionDenied);
+            }
             "Leave" => call(&other_token, &method, &json!({"workerId": "known"})).await.unwrap(),
             name => panic!("what can {name} do to another worker?"),
         }

@@ -25,20 +25,21 @@ struct Case {
     gpus: Option<u32>,
 }
 
+/// In two halves, which run side by side. A case's second level finds its device code in the cache.
 #[test]
-fn every_case_passes_without_optimisation() {
-    run_all("-O0", "", |_| true);
+fn every_other_case_passes_with_and_without_optimisation() {
+    run_all(&["-O0", "-O2"], "", |index, _| index % 2 == 0);
 }
 
 #[test]
-fn every_case_passes_with_optimisation() {
-    run_all("-O2", "", |_| true);
+fn the_remaining_cases_pass_with_and_without_optimisation() {
+    run_all(&["-O0", "-O2"], "", |index, _| index % 2 == 1);
 }
 
 /// Checked code is slow to build, so all groups but one are left to `CASES=/`.
 #[test]
 fn right_programs_pass_the_sanitizer() {
-    run_all("--sanitize", "/core/", |case| case.exit.is_none());
+    run_all(&["--sanitize"], "/core/", |_, case| case.exit.is_none());
 }
 
 fn children(folder: &Path) -> Vec<PathBuf> {
@@ -47,24 +48,22 @@ fn children(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// `CASES=text` runs only the cases with that text in their path.
-fn run_all(level: &str, by_default: &str, wanted: fn(&Case) -> bool) {
+fn run_all(levels: &[&str], by_default: &str, wanted: fn(usize, &Case) -> bool) {
     let groups = children(&repository().join("tests/cases")).into_iter().filter(|group| group.is_dir());
     let filter = std::env::var("CASES").unwrap_or_else(|_| by_default.into());
-    let folders = groups.flat_map(|group| children(&group)).filter(|case| case.to_string_lossy().contains(&filter));
-    let stack = Stack::start("--workers 1");
-    let (mut count, mut faults) = (0, Vec::new());
-    for folder in folders.filter(|case| case.is_dir()) {
+    let is_chosen = |case: &PathBuf| case.is_dir() && case.to_string_lossy().contains(&filter);
+    let folders = groups.flat_map(|group| children(&group)).filter(is_chosen).collect_vec();
+    assert!(!folders.is_empty(), "no case has {filter:?} in its path");
+    let (stack, mut faults) = (Stack::start("--workers 1"), Vec::new());
+    for (index, folder) in folders.iter().enumerate() {
         let case: Case = toml::from_str(&fs::read_to_string(folder.join("case.toml")).unwrap()).unwrap();
-        if case.only.as_deref() == Some("gpu") || !wanted(&case) {
-            continue;
-        }
-        count += 1;
-        if let Err(fault) = case.judge(&folder, &stack.user(), level) {
-            faults.push(format!("{} ({})\n{fault}", folder.display(), case.about));
+        for level in levels.iter().filter(|_| case.only.as_deref() != Some("gpu") && wanted(index, &case)) {
+            if let Err(fault) = case.judge(folder, &stack.user(), level) {
+                faults.push(format!("{} at {level} ({})\n{fault}", folder.display(), case.about));
+            }
         }
     }
-    assert!(count > 0, "no case ran");
-    assert!(faults.is_empty(), "{} of {count} cases failed at {level}:\n\n{}", faults.len(), faults.join("\n\n"));
+    assert!(faults.is_empty(), "{} runs failed:\n\n{}", faults.len(), faults.join("\n\n"));
 }
 
 fn copy_tree(from: &Path, user: &User, prefix: &str) {

@@ -18,6 +18,7 @@ const COMMON: &str = r#"
     int cuDeviceGetUuid_v2(char* uuid) { memset(uuid, 1, 16); return 0; }
     int cuDeviceGetAttribute(int* value, int which) { *value = which == 75 ? 9 : 0; return 0; }
     int cuDeviceTotalMem_v2(size_t* bytes) { *bytes = 1 << 30; return 0; }
+    int cuCtxGetCurrent(void** context) { *context = 0; return 0; }
     int cuCtxSetCurrent() { return 0; }
     int cuMemAlloc_v2(size_t* address) { *address = 256; return 0; }
     int cuMemsetD8_v2() { return 0; }

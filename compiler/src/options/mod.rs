@@ -4,8 +4,11 @@
 
 mod gpu;
 mod names;
+mod own;
 mod tools;
 mod unroll;
+
+use std::collections::BTreeMap;
 
 use crate::diagnostic::nearest;
 use crate::manifest::Checking;
@@ -48,6 +51,10 @@ pub struct Options {
     pub debug_lines: bool,
     /// Whether a backslash in a string begins an escape, as in C.
     pub escapes: bool,
+    /// Off under `-nocuda`: `_CUDA` is undefined, and `!$cuf` and `!@cuf` lines are comments.
+    pub(crate) cuda: bool,
+    /// `-Xsource`: the further flags of single sources, by their names.
+    pub(crate) own_flags: BTreeMap<String, Vec<String>>,
     /// `-mp`: OpenMP's directives are no longer comments.
     pub openmp: bool,
     /// `-acc`: OpenACC's directives are no longer comments.
@@ -117,6 +124,8 @@ pub enum FlagError {
     BadMacro(String),
     #[error("in `{0}`, expected `c:N`, `n:N` or `m:N`, with a factor of 1 to {MOST_UNROLLED}")]
     BadUnroll(String),
+    #[error("in `{0}`, expected a source, a colon and a flag that says how to read it, such as -DN=4")]
+    BadOwn(String),
 }
 
 impl FlagError {
@@ -138,6 +147,8 @@ impl Default for Options {
             extend: false,
             debug_lines: false,
             escapes: true,
+            cuda: true,
+            own_flags: BTreeMap::new(),
             openmp: false,
             openacc: false,
             openmp_target: false,
@@ -220,6 +231,7 @@ impl Options {
             (name, _) if name.split(':').next() == Some("-Munroll") => {
                 self.apply_unroll(flag, &flag["-Munroll".len()..])
             }
+            _ if flag.starts_with(own::PREFIX) => self.apply_own(flag),
             _ if flag.starts_with("-Wl,") => self.apply_value("-Xlinker", &flag[4..]),
             (name, _) if lists(names::UNSUPPORTED, name) => Err(FlagError::Unsupported(flag.into())),
             (name, _) if lists(names::NO_EFFECT, name) => Ok(()),
@@ -299,7 +311,8 @@ impl Options {
                 self.bounds = flag != "-Mnobounds";
                 self.host_flag("-fcheck=bounds", self.bounds);
             }
-            "-cuda" | "-Mcuda" | "-cudalib" | "-Mcudalib" => {}
+            "-cuda" | "-Mcuda" | "-nocuda" => self.cuda = flag != "-nocuda",
+            "-cudalib" | "-Mcudalib" => {}
             "-Minfo" | "-Mneginfo" => (self.info, self.tells_of_unrolling) = (true, true),
             "-Mnounroll" => self.unrolling = Unrolling::default(),
             "-stdpar" | "-nostdpar" => self.stdpar = flag == "-stdpar",

@@ -37,7 +37,7 @@ fn is_unroll(directive: &str) -> bool {
 
 /// Adds the statements of one source file to the cooked text.
 pub struct Joiner<'o> {
-    options: &'o Options,
+    pub(super) options: &'o Options,
     pub form: Form,
     pub lines: Vec<Line>,
     statement: Statement,
@@ -81,8 +81,9 @@ impl<'o> Joiner<'o> {
             let mark = fixed && start == 1 && (sentinel.len() == 4 || rest.starts_with(|c: char| c.is_ascii_digit()));
             (rest.is_empty() || rest.starts_with([' ', '\t', '&']) || mark).then_some(start + sentinel.len())
         };
-        let Options { openmp, openacc, .. } = *self.options;
-        if let Some((kind, start)) = SENTINELS.iter().find_map(|&(word, kind)| Some((kind, after(word)?))) {
+        let Options { cuda, openmp, openacc, .. } = *self.options;
+        let mut sentinels = SENTINELS.iter().filter(|(word, _)| cuda || !word.ends_with("cuf"));
+        if let Some((kind, start)) = sentinels.find_map(|&(word, kind)| Some((kind, after(word)?))) {
             Class::Code(kind, start)
         } else if ["pgi$l", "pgi$r", "pgi$g"].into_iter().any(|word| after(word).is_some()) {
             // The letter says how far the directive reaches, and is left to the parser.

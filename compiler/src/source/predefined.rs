@@ -4,7 +4,7 @@ use super::macros::Macros;
 use crate::{Code, Diagnostic, Options};
 
 /// Macros that are 1.
-const PRESENT: &str = "_CUDA __CUFO__ __PGI __NVCOMPILER __linux__ __linux linux __unix__ __unix unix __LP64__";
+const PRESENT: &str = "__CUFO__ __PGI __NVCOMPILER __linux__ __linux linux __unix__ __unix unix __LP64__";
 const PROCESSOR: &str = if cfg!(target_arch = "aarch64") { "__aarch64__" } else { "__x86_64__ __x86_64 __amd64__" };
 
 /// Programs test these to avoid the faults and gaps of old releases, so they name a recent one.
@@ -21,6 +21,7 @@ const VERSIONS: &[(&str, &str)] = &[
 /// nvfortran's own macros, changed as `-D` and `-U` say.
 pub fn macros(options: &Options, diagnostics: &mut Vec<Diagnostic>) -> Macros {
     let own = [(PRESENT, "1"), (PROCESSOR, "1")].into_iter().chain(VERSIONS.iter().copied());
+    let own = own.chain(options.cuda.then_some(("_CUDA", "1")));
     let own = own.chain(options.openmp.then_some(("_OPENMP", "202011")));
     let own = own.chain(options.openacc.then_some(("_OPENACC", "201711")));
     let own = own.flat_map(|(names, value)| names.split(' ').map(move |name| (name, Some(value))));

@@ -69,9 +69,14 @@ impl<'r> Reader<'r> {
         }
         let suffix = source.name.rsplit_once('.').map_or("", |(_, suffix)| suffix);
         let fixed = matches!(suffix.to_ascii_lowercase().as_str(), "f" | "for" | "ftn" | "fpp" | "f77");
-        let form = self.options.form.unwrap_or(if fixed { Form::Fixed } else { Form::Free });
-        let preprocess = self.options.preprocess || suffix == "fpp" || suffix.contains(char::is_uppercase);
-        self.cook(file, Joiner::new(form, self.options), preprocess)
+        let options = self.options.of(&source.name);
+        let form = options.form.unwrap_or(if fixed { Form::Fixed } else { Form::Free });
+        let preprocess = options.preprocess || suffix == "fpp" || suffix.contains(char::is_uppercase);
+        let Cow::Owned(own) = options else { return self.cook(file, Joiner::new(form, self.options), preprocess) };
+        let common = std::mem::replace(&mut self.predefined, predefined::macros(&own, &mut self.diagnostics));
+        let lines = self.cook(file, Joiner::new(form, &own), preprocess);
+        self.predefined = common;
+        lines
     }
 
     /// Cooks a module that comes with cufo, on which the user's flags have no bearing.
@@ -190,7 +195,7 @@ impl<'r> Reader<'r> {
         }
         self.spend(pass, 1024)?;
         let includers = [cursor.file, pass.source].map(|file| self.cooked.files[file as usize].name.as_str());
-        let found = include::paths(name, includers, self.options).find_map(|path| self.open(path).transpose());
+        let found = include::paths(name, includers, pass.joiner.options).find_map(|path| self.open(path).transpose());
         let file = found.ok_or_else(|| include::missing(name))??;
         if !pass.once.contains(&file) {
             pass.depth += 1;

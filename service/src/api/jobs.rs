@@ -16,8 +16,9 @@ use crate::{
     Service,
     error::{Error, Result},
     files,
+    fleet::Admission,
     gate::Caller,
-    jobs::JobRow,
+    jobs::{self, JobRow},
     queue::Submission,
     wakeups::POLL,
 };
@@ -47,10 +48,12 @@ impl JobsApi {
     async fn submit_new(&self, submission: &Submission<'_>) -> Result<Job> {
         let (summary, needs) = (summarize(submission.spec, &self.0.config.limits)?, Needs::of(submission.spec));
         // Only a refusal needs to know of the worker that came a moment ago.
-        if self.0.fleet_since(Instant::now() - POLL).await?.admit(&needs).is_err() {
-            self.0.fleet_since(Instant::now()).await?.admit(&needs)?;
-        }
-        let Some(job) = self.0.submit(submission, &summary).await? else {
+        let time_limit = jobs::time_needed(&summary);
+        let admission = match self.0.fleet_since(Instant::now() - POLL).await?.admit(&needs, time_limit) {
+            Ok(Admission::Certain) => Admission::Certain,
+            _ => self.0.fleet_since(Instant::now()).await?.admit(&needs, time_limit)?,
+        };
+        let Some(job) = self.0.submit(submission, &summary, admission).await? else {
             let limit = self.0.limits_of(submission.tenant).await?.max_queued_jobs;
             return Err(Error::OverLimit(format!("this tenant has reached its limit of {limit} queued jobs")));
         };
@@ -173,8 +176,9 @@ impl Jobs for JobsApi {
 
     async fn list_targets(&self, request: Request<ListTargetsRequest>) -> Reply<ListTargetsResponse> {
         let caller = Caller::of(&request)?;
-        let workers = self.0.fleet_since(Instant::now()).await?.seen_by(&caller);
-        Ok(Response::new(ListTargetsResponse { workers, limits: Some(self.0.limits_of(caller.tenant()).await?) }))
+        let (fleet, limits) = (self.0.fleet_since(Instant::now()).await?, self.0.limits_of(caller.tenant()).await?);
+        let (workers, pools) = (fleet.seen_by(&caller), fleet.pools.clone());
+        Ok(Response::new(ListTargetsResponse { workers, pools, limits: Some(limits) }))
     }
 
     async fn get_identity(&self, request: Request<GetIdentityRequest>) -> Reply<Token> {

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use cufo_proto::{
-    trace,
+    MAX_POOL_OFFERS, trace,
     v1::{workers_server::Workers, *},
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -26,7 +26,7 @@ use crate::{
     wakeups::{POLL, Topic},
 };
 
-/// Of a worker's id, its name, its fault and its reason for giving a job back.
+/// Of a worker's id, its name, its fault and its reason for giving a job back, and of what a pool says.
 const MAX_TEXT_BYTES: usize = 1024;
 const MAX_PREVIEW_DEPTH: u32 = 16;
 
@@ -57,7 +57,8 @@ impl WorkersApi {
             16..=64 => lease_key,
             _ => return Err(Error::Invalid("a lease's key has 16 to 64 bytes".into())),
         };
-        let worker = Claimant { id, name, offers, lease_key };
+        let time = request.max_time_limit_seconds.map(|longest| (longest, Instant::now()));
+        let worker = Claimant { id, name, offers, lease_key, time };
         let (mut queued, began) = (self.0.wakeups.subscribe(Topic::Queue), Instant::now());
         let mut connection = self.0.pool.acquire().await?;
         let mut claimed = None;
@@ -120,8 +121,8 @@ impl Workers for WorkersApi {
         if depth > MAX_PREVIEW_DEPTH {
             return Err(Error::Invalid(format!("the depth is above {MAX_PREVIEW_DEPTH}")).into());
         }
-        let worker =
-            Claimant { id: &worker_id, name: "", offers: &required(capabilities, "capabilities")?, lease_key: "" };
+        let offers = &required(capabilities, "capabilities")?;
+        let worker = Claimant { id: &worker_id, name: "", offers, lease_key: "", time: None };
         let (mut queued, began) = (self.0.wakeups.subscribe(Topic::Queue), Instant::now());
         let mut since = began;
         while began.elapsed() < self.longest_wait() {
@@ -191,5 +192,15 @@ impl Workers for WorkersApi {
     async fn leave(&self, request: Request<LeaveRequest>) -> Reply<LeaveResponse> {
         self.0.check_out(&Caller::of(&request)?, request.get_ref()).await?;
         Ok(Response::new(LeaveResponse {}))
+    }
+
+    async fn report_pool(&self, request: Request<ReportPoolRequest>) -> Reply<ReportPoolResponse> {
+        let (caller, ReportPoolRequest { pool, worker_names }) = (Caller::of(&request)?, request.into_inner());
+        let pool = required(pool.filter(|pool| !pool.name.is_empty()), "pool with a name")?;
+        short(&[&pool.name, &pool.activity])?;
+        if pool.offers.len() > MAX_POOL_OFFERS {
+            return Err(Error::Invalid(format!("a pool has at most {MAX_POOL_OFFERS} offers")).into());
+        }
+        Ok(Response::new(self.0.report_pool(&caller, &pool, &worker_names).await?))
     }
 }

@@ -26,6 +26,9 @@ use crate::{Finished, Job, Worker, folder::ReturnLimits, toolchain::health};
 /// How many events may wait for the service before the program has to.
 const BACKLOG: usize = 512;
 
+/// How long after a job's processes the worker may get the signal that ended them.
+const SIGNAL_LAG: Duration = Duration::from_millis(500);
+
 const MAX_SOURCE_BYTES: u64 = 256 << 20;
 
 /// How much more of a job's files may come, and what to say when they do not fit.
@@ -50,7 +53,7 @@ pub async fn hold(worker: &Worker, client: &Client, assignment: Assignment, stop
     let both = async {
         let ended = tokio::select! {
             biased;
-            done = held.work(worker, assignment) => done,
+            done = held.work(worker, assignment, stops) => done,
             refusal = held.beat(&stops.drain) => Err(refusal),
             () = stops.now.cancelled() => {
                 held.release("was stopped").await;
@@ -88,7 +91,7 @@ impl Held<'_> {
     }
 
     /// Reports the job's result, unless it gives a fault of the GPUs instead.
-    async fn work(&self, worker: &Worker, assignment: Assignment) -> Result<Option<String>, Status> {
+    async fn work(&self, worker: &Worker, assignment: Assignment, stops: &Stops) -> Result<Option<String>, Status> {
         let mut outbox = Outbox { client: self.client, lease: &self.lease, offset: 0 };
         let result = match self.cancelled.run_until_cancelled(self.gather(worker, assignment)).await {
             None => JobResult::cancelled(),
@@ -110,6 +113,13 @@ impl Held<'_> {
                 let keep = async { Ok(store.artifacts(artifacts).await) };
                 let (Finished { mut result, folder, .. }, (), kept) =
                     tokio::try_join!(execute, outbox.send_all(receiver), keep)?;
+                // What ends the worker too is no failure of the job's, so `hold` gives it back.
+                if stops.reach_jobs
+                    && result.exit_status != 0
+                    && timeout(SIGNAL_LAG, stops.now.cancelled()).await.is_ok()
+                {
+                    return std::future::pending().await;
+                }
                 // Only a program that could not begin costs a trial, so none that runs can slow the next or stop the worker.
                 let never_began = result.device.is_none() && result.stages.iter().any(|it| it.stage() == Stage::Run);
                 if is_for_gpu

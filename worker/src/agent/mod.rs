@@ -5,6 +5,7 @@ mod input;
 mod lease;
 mod outbox;
 mod store;
+mod term;
 
 use std::time::Duration;
 
@@ -14,7 +15,9 @@ use cufo_proto::{
     Access, Channel, MAX_MESSAGE_BYTES, is_transient, root_cause,
     v1::{LeaseJobRequest, LeaveRequest, workers_client::WorkersClient},
 };
-use tokio::time::{Instant, sleep, timeout};
+use futures_util::future::OptionFuture;
+pub use term::Term;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tonic::{Response, Status};
 use uuid::Uuid;
@@ -27,6 +30,8 @@ type Client = WorkersClient<Channel>;
 const FAREWELL: Duration = Duration::from_secs(3);
 /// How often a GPU that has gone bad is tried again.
 const RETRIAL: Duration = Duration::from_secs(10);
+/// How long past its time a worker waits for an answer, which may bring a job.
+const OVERSTAY: Duration = Duration::from_secs(30);
 
 /// The two ways to ask a worker to stop.
 #[derive(Clone)]
@@ -35,17 +40,19 @@ pub struct Stops {
     pub drain: CancellationToken,
     /// Giving that job back. It implies the other.
     pub now: CancellationToken,
+    /// The signal behind `now` also goes to the job's processes, and may reach them first.
+    pub reach_jobs: bool,
 }
 
 impl Stops {
     pub fn new(now: CancellationToken) -> Self {
-        Self { drain: now.child_token(), now }
+        Self { drain: now.child_token(), now, reach_jobs: false }
     }
 }
 
-/// Works until it is asked to stop. An absent service is waited for.
+/// Works until it is asked to stop, or its term ends. An absent service is waited for.
 /// While it does one job, it builds up to `ahead` of those that are queued.
-pub async fn work(worker: &Worker, server: &Access, name: &str, ahead: usize, stops: &Stops) -> Result<()> {
+pub async fn work(worker: &Worker, server: &Access, name: &str, ahead: usize, term: Term, stops: &Stops) -> Result<()> {
     let client =
         Client::new(server.connect().map_err(|error| anyhow!(error))?).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let request = LeaseJobRequest {
@@ -58,7 +65,7 @@ pub async fn work(worker: &Worker, server: &Access, name: &str, ahead: usize, st
     scratch::remove_abandoned();
     let ahead = Ahead::new(ahead);
     tokio::select! {
-        left = take_jobs(worker, &client, request.clone(), &ahead, stops) => {
+        left = take_jobs(worker, &client, request.clone(), &ahead, term, stops) => {
             left.map_err(|status| anyhow!("{} refuses this worker: {}", server.url, describe(&status)))
         }
         Some(never) = stops.drain.run_until_cancelled(ahead.work(worker, &client, &request)) => match never {},
@@ -70,20 +77,37 @@ async fn take_jobs(
     client: &Client,
     mut request: LeaseJobRequest,
     ahead: &Ahead,
+    term: Term,
     stops: &Stops,
 ) -> Result<(), Status> {
-    let mut tried = Instant::now();
+    let (mut tried, mut departure) = (Instant::now(), term.departure());
     loop {
         request.lease_key = Uuid::new_v4().to_string();
-        let ask = persist(|| async { client.clone().lease_job(request.clone()).await });
-        let Some(answer) = stops.drain.run_until_cancelled(ask).await else { break };
+        let ask = persist(|| async {
+            let max_time_limit_seconds = term.max_time_limit_seconds();
+            client.clone().lease_job(LeaseJobRequest { max_time_limit_seconds, ..request.clone() }).await
+        });
+        let answer = tokio::select! {
+            biased;
+            () = stops.drain.cancelled() => break,
+            answer = ask => answer,
+            Some(()) = OptionFuture::from(departure.map(|(time, _)| sleep_until(time + OVERSTAY))) => {
+                tracing::warn!("leaving, since the service does not answer");
+                break;
+            }
+        };
         let fault = match answer?.assignment {
             Some(assignment) => {
                 ahead.begin_job(assignment.lease.as_ref().map_or("", |lease| &lease.job_id));
                 let fault = lease::hold(worker, client, assignment, stops).await;
                 ahead.end_job();
                 worker.ready_a_helper().await;
+                departure = term.departure();
                 fault
+            }
+            None if let Some((_, reason)) = departure.filter(|(time, _)| *time <= Instant::now()) => {
+                tracing::info!("leaving, since {reason}");
+                break;
             }
             None if request.fault.is_empty() || tried.elapsed() < RETRIAL => continue,
             None => stops.drain.run_until_cancelled(health::gpu_fault()).await.flatten(),

@@ -21,7 +21,8 @@ pub struct Gpus {
 impl Gpus {
     pub fn probe() -> Result<Self, String> {
         let name = |(device, uuid)| (device, format!("GPU-{}", uuid::Uuid::from_bytes(uuid)));
-        let (devices, uuids): (Vec<_>, _) = cufo_runtime::probe_gpus()?.into_iter().map(name).unzip();
+        let (devices, uuids): (Vec<_>, _) =
+            super::granted::only(cufo_runtime::probe_gpus)?.into_iter().map(name).unzip();
         if devices.is_empty() {
             return Err("NVIDIA's driver shows no GPU".into());
         }

@@ -2,6 +2,7 @@
 
 pub(crate) mod cubin;
 mod gpu;
+pub mod granted;
 pub mod health;
 pub(crate) mod jitlink;
 pub mod link_tool;
@@ -153,16 +154,16 @@ fn installation(tool: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     // Those directly under the root are the system's, which every sandbox has.
     folders
         .filter(|bin| bin.components().count() > 2)
-        .flat_map(|bin| installed_under(&bin.with_file_name("")).chain([bin]))
+        .flat_map(|bin| installed_under(bin.with_file_name("")).chain([bin]))
 }
 
 /// Never all of `prefix`, which may be somebody's home.
-fn installed_under(prefix: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+fn installed_under(prefix: PathBuf) -> impl Iterator<Item = PathBuf> {
     const USUAL: [&str; 7] = ["bin", "include", "lib", "lib64", "libexec", "nvvm", "targets"];
     let is_part = |name: &str| {
         USUAL.contains(&name) || name.starts_with(&format!("{}-", env::consts::ARCH)) && name.contains("-linux")
     };
-    entries(prefix.to_owned()).filter(move |path| path.file_name().and_then(|name| name.to_str()).is_some_and(is_part))
+    entries(prefix).filter(move |path| path.file_name().and_then(|name| name.to_str()).is_some_and(is_part))
 }
 
 /// Tools run in other folders, so the path must be absolute.

@@ -129,7 +129,8 @@ impl Toolkit {
 
     pub(crate) fn folders(&self) -> impl Iterator<Item = PathBuf> {
         self.roots.iter().flat_map(|root| {
-            let parts = installed_under(&root.top).filter(|part| !part.starts_with(&root.libraries)).collect_vec();
+            let parts =
+                installed_under(root.top.clone()).filter(|part| !part.starts_with(&root.libraries)).collect_vec();
             parts.into_iter().chain([root.libraries.clone()])
         })
     }

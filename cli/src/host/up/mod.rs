@@ -26,7 +26,7 @@ use crate::{access, args::Device, show};
 
 pub async fn run(options: UpArgs, site_file: Option<&Path>) -> Result<u8> {
     let config = options.service.config().await?;
-    let public = config.clone().prepare()?;
+    let public = config.clone().prepare()?.with_probes(options.service.listen_for_probes().await?);
     Site::load(site_file)?;
     let device = choose_device(options.worker.device)?;
     let stops = stops()?;
