@@ -8,8 +8,7 @@ TOOLS := target/tools
 STUBS := target/python-stubs
 PYTHON_FOLDERS := $(wildcard examples bench cli/tests/system/ci)
 
-.PHONY: build deb tools demo packages setup test chaos lint
-.NOTPARALLEL:
+.PHONY: build deb tools demo packages setup test-tools test-programs test chaos lint
 
 build: packages
 	cargo build --locked --profile $(PROFILE) --package cufo
@@ -27,15 +26,21 @@ packages:
 	scripts/install-packages
 
 # What the tests need. They use two toolkits side by side, one with nvcc and nvdisasm and one without.
-setup: packages tools $(VENV)/ready
-	scripts/install-slurm
-	scripts/install-packages --browser
-	cargo build --locked --workspace --all-targets
+setup: packages
+	$(MAKE) --jobs=2 test-tools test-programs
 	$(TARGET)/debug/cufo setup --toolkit 13.0 --with nvcc,nvdisasm
 	$(TARGET)/debug/cufo setup --toolkit 12.9
 
+test-tools: tools $(VENV)/ready
+	scripts/install-slurm
+	scripts/install-packages --browser
+
+test-programs:
+	MAKEFLAGS= cargo test --locked --workspace --no-run
+
+# Many tests wait for other processes, so more run at once than there are cores.
 test: setup
-	cargo test --locked --workspace --no-fail-fast
+	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-$$(($$(nproc) + 2))} cargo test --locked --workspace --no-fail-fast
 
 # The long form of the test that kills workers, replicas and PostgreSQL: jobs, kills and the seed.
 CHAOS ?= 1000,60,1

@@ -68,6 +68,9 @@ class Fleet:
                     known.append(job)
                     allowance -= 1
 
+        async def hold(lease: workers_pb2.Lease, allowance: int) -> None:
+            await asyncio.gather(beat(lease), preview(allowance))
+
         while True:
             ask = workers_pb2.LeaseJobRequest(worker_id=name, capabilities=OFFERS, lease_key=str(uuid.uuid4()))
             answer = await stub.LeaseJob(ask, metadata=self.worker)
@@ -77,12 +80,13 @@ class Fleet:
             sent, seconds = map(float, answer.assignment.spec.sources[0].contents.split())
             self.waits.append(time.monotonic() - sent)
             allowance = DEPTH if not known or lease.job_id in known else 1
-            calls = asyncio.gather(beat(lease), preview(allowance))
             try:
-                await asyncio.wait_for(calls, seconds)
+                await asyncio.wait_for(hold(lease, allowance), seconds)
             except asyncio.TimeoutError:
                 end = job_pb2.Event(finished=job_pb2.JobResult(outcome=job_pb2.OUTCOME_SUCCEEDED))
-                await stub.ReportEvents(workers_pb2.ReportEventsRequest(lease=lease, events=[end]), metadata=self.worker)
+                await stub.ReportEvents(
+                    workers_pb2.ReportEventsRequest(lease=lease, events=[end]), metadata=self.worker
+                )
 
     async def send(self, rate: float, seconds: float) -> None:
         """At random moments."""
@@ -136,7 +140,16 @@ async def trial(cufo: str, workers: int, busy: int, rate: float, period: float) 
             try:
                 said = up.stderr.readline()
                 url = said.partition("ready at ")[2].split(";")[0] or sys.exit(said)
-                create = [cufo, "--server", url, "--token-file", f"{folder}/tokens/admin", "token", "create", "--tenant"]
+                create = [
+                    cufo,
+                    "--server",
+                    url,
+                    "--token-file",
+                    f"{folder}/tokens/admin",
+                    "token",
+                    "create",
+                    "--tenant",
+                ]
                 tokens = [subprocess.check_output([*create, str(n)], text=True).strip() for n in range(TENANTS)]
                 fleet = Fleet(url.removeprefix("http://"), Path(folder, "tokens/worker").read_text(), tokens)
                 postgres = int(Path(folder, "postgres/data/postmaster.pid").read_text().split()[0])
@@ -151,7 +164,7 @@ def main() -> None:
     parser.add_argument("--cufo", default="cufo")
     parser.add_argument("--workers", type=int, default=1000)
     parser.add_argument("--seconds", type=float, default=15)
-    parser.add_argument("loads", nargs="*", default=["0,0", "500,0", "1000,0", "800,10"], metavar="BUSY,JOBS_A_SECOND")
+    parser.add_argument("loads", nargs="*", default=["0,0", "1000,0", "800,10", "800,50"], metavar="BUSY,JOBS_A_SECOND")
     options = parser.parse_args()
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 1 << 16), most))

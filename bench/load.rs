@@ -24,6 +24,11 @@ const CLIENTS: usize = 16;
 const PERIOD: Duration = Duration::from_secs(10);
 const MEGABYTE: f64 = 1e6;
 
+/// The tests' usual one never syncs.
+fn durable_stack(options: &str) -> Stack {
+    Stack::start_as(User::alone(), &format!("--workers 0 {options}"), &[])
+}
+
 struct Client(JobsClient<Channel>);
 
 impl Client {
@@ -74,7 +79,7 @@ struct Bench(Stack);
 
 impl Bench {
     async fn start() -> Self {
-        let bench = Self(Stack::start("--workers 0 --max-call-rate 1000000"));
+        let bench = Self(durable_stack("--max-call-rate 1000000"));
         assert!(bench.worker(0).lease().await.is_none());
         bench
     }
@@ -222,7 +227,7 @@ async fn fairness() -> bool {
 /// The peak megabytes of the client, the service and a real worker, when so many go in, and come out twice: as a file
 /// and as standard output.
 fn passage(megabytes: usize) -> [f64; 3] {
-    let stack = Stack::start("--workers 0");
+    let stack = durable_stack("");
     let (user, node): (User, _) = (stack.user(), stack.node());
     let worker = node.start("worker --device cpu");
     eventually("the worker is known", || user.cufo("workers").stdout.contains("idle"));

@@ -20,10 +20,9 @@ def main() -> int:
         return subprocess.run(command, env=environment).returncode != 0
 
     subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"], check=True)
-    failures = [fails("turnaround.py")]
     with stack([cufo], "gpu") as environment:
-        failures += [fails(script, environment) for script in ("kernels.py", "overheads.py")]
-    return int(any(failures))
+        failures = [fails(script, environment) for script in ("kernels.py", "overheads.py")]
+    return int(any([*failures, fails("turnaround.py")]))
 
 
 if __name__ == "__main__":

@@ -13,9 +13,9 @@ from pathlib import Path
 
 
 @contextmanager
-def stack(cufo: Sequence[str], device: str) -> Iterator[dict[str, str]]:
+def stack(cufo: Sequence[str], device: str, within: str | None = None) -> Iterator[dict[str, str]]:
     """Gives the environment of a client. The worker's cache is empty, and the sandbox and tokens are on."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(dir=within) as folder:
         command = [*cufo, "up", "--dir", folder, "--device", device, "--workers", "1", "--cache-dir", f"{folder}/cache"]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as up:
             assert up.stderr is not None

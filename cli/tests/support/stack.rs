@@ -1,6 +1,12 @@
 //! A private PostgreSQL, a service and workers, from `cufo up`.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{
+    fs,
+    io::Write,
+    path::PathBuf,
+    process::{Command, Stdio},
+    sync::LazyLock,
+};
 
 use cufo_proto::{Access, Channel, Secret};
 use nix::{
@@ -23,10 +29,25 @@ pub fn channel(url: &str, token: Option<&str>) -> Channel {
     Access { url: url.into(), token: token.map(Secret::new), authority: None }.connect().unwrap()
 }
 
+/// The archive of an empty database, which is much quicker to unpack than to make. No test loses power, so it never syncs.
+static EMPTY_DATABASE: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let stack = Stack::start_as(User::alone(), "--workers 0", &[]);
+    stack.sql("DELETE FROM tokens");
+    stack.sql("ALTER SYSTEM SET fsync = off");
+    let (_, operator) = stack.stop(Signal::SIGTERM);
+    let packed = operator.program("tar").args(["--create", "--file=-", "stack/postgres"]).output().unwrap();
+    assert!(packed.status.success(), "{}", String::from_utf8_lossy(&packed.stderr));
+    packed.stdout
+});
+
 impl Stack {
     /// With these further options of `cufo up`.
     pub fn start(options: &str) -> Self {
-        Self::start_as(User::alone(), options, &[])
+        let (operator, archive) = (User::alone(), &*EMPTY_DATABASE);
+        let mut tar = operator.program("tar").args(["--extract", "--file=-"]).stdin(Stdio::piped()).spawn().unwrap();
+        tar.stdin.take().unwrap().write_all(archive).unwrap();
+        assert!(tar.wait().unwrap().success());
+        Self::start_as(operator, options, &[])
     }
 
     /// On the database that `operator` had before, if any.

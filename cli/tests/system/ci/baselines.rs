@@ -22,7 +22,8 @@ fn a_build_fails_when_a_kernel_outgrows_its_baseline() {
     let message = format!("`hungry` has {registers} registers on sm_90, and had 32");
     let line = user.read("k.cuf").lines().position(|line| line.contains("subroutine hungry")).unwrap() + 1;
     user.cufo(&format!("{grown} --sarif s.sarif")).exits(1).says(&message).says(&format!("k.cuf:{line}"));
-    assert_eq!(user.json("s.sarif")["runs"][0]["results"][0]["ruleId"], "baseline");
+    let findings = user.json("s.sarif")["runs"][0]["results"].take();
+    assert_eq!(findings.as_array().unwrap().last().unwrap()["ruleId"], "baseline");
     user.cufo(&format!("{grown} --allow-registers {}", registers - 33)).exits(1);
     user.cufo(&format!("{grown} --allow-registers {}", registers - 32)).exits(0);
     user.cufo(&format!("{grown} --allow-registers 700%")).exits(0);
