@@ -128,6 +128,7 @@ fn print(Analysed { cooked, mut module, host, builtin, files, sources, checking,
     let main = files.iter().find(|(.., units)| units.iter().any(is_main)).map(|&(file, ..)| file);
     let cuda_name = format!("{}.cu", stems[main.unwrap_or(0)]);
     cuda::tidy(&mut module);
+    module.find_listeners();
     let checks = match checking {
         Checking::Nothing => {
             module.find_whole_reads();

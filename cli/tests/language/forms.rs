@@ -73,6 +73,48 @@ fn a_component_too_large_for_32_bits_is_reached_to_its_end() {
 }
 
 #[test]
+fn a_component_keeps_bounds_beyond_32_bits_wherever_it_goes() {
+    let program = "module m
+          type holder
+            integer, allocatable, device :: a(:)
+          end type
+        contains
+          attributes(device) integer(8) function first(a)
+            integer, allocatable :: a(:)
+            first = lbound(a, 1, 8)
+          end function
+          attributes(global) subroutine fill(x, r)
+            type(holder) :: x
+            integer(8) :: r(:)
+            x%a = 2
+            x%a(5000000001_8:) = x%a(5000000001_8:) + 1
+            r(1) = sum(x%a) + ubound(x%a, 1, 8)
+          end subroutine
+          attributes(global) subroutine hand_on(x, r)
+            type(holder), target :: x
+            integer(8) :: r(:)
+            integer, pointer :: p(:)
+            p => x%a
+            r(2) = first(x%a)
+            r(3) = ubound(p, 1, 8)
+          end subroutine
+        end module
+        use m
+        type(holder) :: x
+        type(holder), device :: x_d
+        integer(8), device :: r_d(3)
+        integer(8) :: r(3)
+        allocate(x%a(5000000000_8:5000000003_8))
+        x_d = x
+        call fill<<<1, 1>>>(x_d, r_d)
+        call hand_on<<<1, 1>>>(x_d, r_d)
+        r = r_d
+        print '(*(i0, :, 1x))', r
+        end";
+    User::alone().write("far.cuf", program).cufo("run far.cuf").exits(0).prints("5000000014 5000000000 5000000003\n");
+}
+
+#[test]
 fn elements_that_are_askew_and_strides_that_have_parted_take_the_general_form() {
     let program = "module m
           type askew

@@ -116,7 +116,8 @@ impl Printer<'_> {
             (_, Some((tuned, general))) => {
                 self.out.line("");
                 self.constant_bounds(tuned);
-                self.entry_point(index, tuned, "tuned", offsets("<int>"));
+                let is_wide = self.shared.module.hands_on_unseen_array(self.procedure);
+                self.entry_point(index, tuned, "tuned", offsets(if is_wide { "<cufo::int64>" } else { "<int>" }));
                 if let Some(symbol) = general {
                     self.out.line("");
                     self.entry_point(index, symbol, "general", offsets("<cufo::int64>"));

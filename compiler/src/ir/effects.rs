@@ -2,6 +2,8 @@
 //!
 //! The tuned form rests on this, so it goes by what the code does and not by `intent`.
 
+use rustc_hash::FxHashSet;
+
 use super::*;
 
 /// Whether a builtin makes a thread wait for others.
@@ -56,6 +58,54 @@ impl Module {
             stmt.each_expr(&mut |expr| written.extend(self.stores(expr)));
         }
         written
+    }
+
+    /// Whether a procedure, or one that it calls, is such a one.
+    fn reaches(&self, first: &Procedure, is_such: impl Fn(&Procedure) -> bool) -> bool {
+        let (mut waiting, mut seen) = (vec![first], FxHashSet::default());
+        while let Some(procedure) = waiting.pop() {
+            if is_such(procedure) {
+                return true;
+            }
+            procedure.each_expr(&mut |expr| match expr.kind {
+                ExprKind::Call(callee, _) if seen.insert(callee) => waiting.push(&self.procedures[callee]),
+                _ => {}
+            });
+        }
+        false
+    }
+
+    /// Whether a kernel hands on a whole array that no launch sees, whose bounds may then need 64 bits.
+    pub fn hands_on_unseen_array(&self, kernel: &Procedure) -> bool {
+        let is_unseen = |expr: &Expr| matches!(expr.kind, ExprKind::Described(_) | ExprKind::Reshaped(..));
+        self.reaches(kernel, |procedure| {
+            let mut whole_uses = 0;
+            procedure.each_expr(&mut |expr| match &expr.kind {
+                ExprKind::Element(array, _) | ExprKind::Bound(_, array, _) if is_unseen(array) => whole_uses -= 1,
+                _ => whole_uses += i32::from(is_unseen(expr)),
+            });
+            whole_uses > 0
+        })
+    }
+
+    pub fn find_listeners(&mut self) {
+        for index in 0..self.procedures.len() {
+            self.procedures[index].listens =
+                self.procedures[index].is_kernel && self.may_listen(&self.procedures[index]);
+        }
+    }
+
+    /// Whether a kernel has the means to take data from another kernel or from the host while it runs.
+    fn may_listen(&self, kernel: &Procedure) -> bool {
+        self.reaches(kernel, |procedure| {
+            let is_watched =
+                |it: &Variable| it.volatile && matches!(it.storage, Storage::Reference | Storage::Global(_));
+            let mut listens = procedure.variables.iter().any(is_watched);
+            procedure.each_expr(&mut |expr| {
+                listens |= matches!(expr.kind, ExprKind::Builtin("threadfence" | "threadfence_system" | "__ldcg", _));
+            });
+            listens
+        })
     }
 
     /// Works out the effects of the procedures from index `first` on; those before it are settled.
@@ -175,6 +225,7 @@ impl Procedure {
     /// Whether the tuned form may promise that only this parameter reaches its data.
     pub fn may_restrict(&self, variable: &Variable) -> bool {
         let exchanged = variable.written && self.communicates;
-        !(variable.volatile || variable.pointer) && (variable.steady || !(exchanged || self.follows_addresses))
+        !(variable.volatile || variable.pointer || self.listens)
+            && (variable.steady || !(exchanged || self.follows_addresses))
     }
 }

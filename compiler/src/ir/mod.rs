@@ -121,6 +121,8 @@ pub struct Procedure {
     pub communicates: bool,
     /// It, or something it calls, reaches data through a descriptor, which no launch can check for overlap.
     pub follows_addresses: bool,
+    /// Of a kernel: even the data that it only reads may change while it runs.
+    pub listens: bool,
 }
 
 /// How a procedure is known outside the generated code.

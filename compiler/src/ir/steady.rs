@@ -45,7 +45,8 @@ impl Module {
     pub fn find_steady_data(&mut self) {
         let mut known = FxHashMap::default();
         for index in 0..self.procedures.len() {
-            if !(self.procedures[index].is_kernel && self.procedures[index].follows_addresses) {
+            let Procedure { is_kernel, follows_addresses, listens, .. } = self.procedures[index];
+            if !(is_kernel && follows_addresses) || listens {
                 continue;
             }
             let Some(mut stores) = self.stores_of(index, &mut known) else { continue };

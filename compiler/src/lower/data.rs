@@ -55,8 +55,12 @@ impl Lowerer<'_, '_> {
 
     /// What a name stands for, as a scalar or as a whole array.
     pub(super) fn named(&mut self, id: SymbolId, expr: &sema::Expr) -> Result<ir::Expr> {
-        if let Some(meaning) = self.meanings.get(&id) {
-            return Ok(meaning.clone());
+        if let Some(meaning) = self.meanings.get(&id).cloned() {
+            // A block may say so of data that is declared outside it.
+            if let Some(variable) = meaning.variable().filter(|_| self.program[id].has(Flags::VOLATILE)) {
+                self.make_volatile(variable, id, expr.span)?;
+            }
+            return Ok(meaning);
         }
         let symbol = &self.program[id];
         let (name, space) = (self.text(expr.span), symbol.space);
@@ -140,6 +144,9 @@ impl Lowerer<'_, '_> {
         let symbol = &self.program[id];
         let shape = symbol.constant_bounds().map_or(Shape::Deferred(symbol.rank().unwrap_or(0)), constant_shape);
         let (volatile, pointer) = (symbol.has(Flags::VOLATILE), symbol.has(Flags::POINTER));
+        if volatile && self.device.module.record(ty).is_some_and(|record| record.owns_data) {
+            return Err(Problem::unsupported(span, "volatile data with allocatable components in device code"));
+        }
         Ok(self.add_variable(Variable {
             volatile,
             pointer,

@@ -5,6 +5,7 @@ use super::data::literal_bound;
 use crate::ir::{self, Shape, Storage, Type, VarId, Variable};
 use crate::problem::{Problem, Result};
 use crate::sema::{self, Class, Flags, Symbol, SymbolId};
+use crate::source::Span;
 use crate::syntax::ast::{Intent, Space};
 
 /// What the device can give one thread, and one block of static shared memory.
@@ -26,12 +27,6 @@ impl Lowerer<'_, '_> {
             true => Type::Character,
             false => self.stored_type(id, span)?,
         };
-        if symbol.has(Flags::VOLATILE)
-            && ty.kind().is_none_or(|_| matches!(ty, Type::Complex(_)))
-            && symbol.has(Flags::DUMMY)
-        {
-            return Err(Problem::unsupported(span, "a volatile argument of this type in device code"));
-        }
         self.pending.push(id);
         let shape = self.shape(&symbol);
         self.pending.pop();
@@ -44,12 +39,8 @@ impl Lowerer<'_, '_> {
             }
             shape => (shape, None),
         };
-        let is_own = matches!(storage, Storage::Local | Storage::Value | Storage::Heap);
         let variable = Variable {
             span,
-            volatile: symbol.has(Flags::VOLATILE)
-                && !is_own
-                && matches!(ty, Type::Integer(_) | Type::Real(_) | Type::Logical(_)),
             pointer: symbol.has(Flags::POINTER),
             dynamic: symbol.is_dynamic(),
             target: symbol.has(Flags::TARGET),
@@ -65,6 +56,9 @@ impl Lowerer<'_, '_> {
         };
         let is_fresh = variable.initial.is_none() && (!symbol.has(Flags::DUMMY) || symbol.intent == Some(Intent::Out));
         let variable = self.add_variable(variable);
+        if symbol.has(Flags::VOLATILE) {
+            self.make_volatile(variable, id, span)?;
+        }
         let data = self.variable(variable);
         self.meanings.insert(id, data.clone());
         if let Some(bounds) = automatic {
@@ -74,6 +68,17 @@ impl Lowerer<'_, '_> {
             self.begin_life(&symbol, data)?;
         }
         Ok(variable)
+    }
+
+    /// Nobody else can change a thread's own data.
+    pub(super) fn make_volatile(&mut self, variable: VarId, id: SymbolId, span: Span) -> Result<()> {
+        let variable = &mut self.procedure.variables[variable];
+        if matches!(variable.ty, Type::Integer(_) | Type::Real(_) | Type::Logical(_)) {
+            variable.volatile |= !matches!(variable.storage, Storage::Local | Storage::Value | Storage::Heap);
+        } else if self.program[id].has(Flags::DUMMY) && !variable.volatile && self.captures.is_none() {
+            return Err(Problem::unsupported(span, "a volatile argument of this type in device code"));
+        }
+        Ok(())
     }
 
     fn check_declaration(&self, id: SymbolId, symbol: &Symbol) -> Result<()> {

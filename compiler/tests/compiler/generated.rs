@@ -40,9 +40,13 @@ fn restricted(declarations: &str, body: &str) -> Vec<String> {
 fn only_data_that_no_other_thread_hands_over_is_restricted() {
     assert_eq!(restricted("", ""), ["a", "b"]);
     assert_eq!(restricted("", "shared_count = 1"), ["a", "b", "shared_count"]);
-    assert_eq!(restricted("volatile :: b", ""), ["a"]);
-    assert_eq!(restricted("", "call poll(b)"), ["a"]);
-    for exchange in ["call syncthreads()", "call pause_here()", "call threadfence()", "i = atomicadd(shared_count, 1)"]
+    // With these, another kernel or the host may hand data over too.
+    assert_eq!(restricted("volatile :: b", ""), [""; 0]);
+    for listening in ["call poll(b)", "call threadfence()", "call threadfence_system()", "a(2) = __ldcv(b(2))"] {
+        assert_eq!(restricted("", listening), [""; 0], "{listening}");
+    }
+    for exchange in
+        ["call syncthreads()", "call pause_here()", "call threadfence_block()", "i = atomicadd(shared_count, 1)"]
     {
         assert_eq!(restricted("", exchange), ["b"], "{exchange}");
     }

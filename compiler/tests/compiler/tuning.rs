@@ -24,6 +24,8 @@ fn only_what_no_store_can_reach_is_steady() {
         ("i = atomicadd(x%b(1), x%a(1)); x%b(2) = x%a(2); call syncthreads()", "x.a", "x y"),
         ("x%n = x%a(1); x%b(1) = 0", "x.a", "y"),
         ("plain(1) = x%a(1)", "", "x y"),
+        ("do while (atomicadd(x%b(1), 0) == 0); end do; call threadfence(); x%b(2) = x%a(1)", "", ""),
+        ("block; volatile :: plain; do while (plain(1) == 0); end do; end block; print *, x%a(1)", "", ""),
         ("y%b(1) = x%a(1)", "", "x y"),
         ("y%n = x%a(1)", "", "x plain"),
         ("call fill(x%a); x%b(1) = x%a(1)", "", "x y"),

@@ -51,7 +51,7 @@ impl Runtime {
         self.device().pin(address, bytes)?;
         let kind = Kind::Pinned(self.current_device(), true);
         self.memory.registered.write().insert(address, Allocation { bytes, kind });
-        self.revise();
+        self.meet(bytes);
         Ok(())
     }
 

@@ -87,10 +87,15 @@ pub struct Place {
 }
 
 impl Runtime {
-    fn register(&self, address: usize, bytes: usize, kind: Kind) -> usize {
+    /// Launches must reckon with memory of this size.
+    fn meet(&self, bytes: usize) {
         self.memory.most_bytes.fetch_max(bytes, Ordering::Relaxed);
-        self.memory.allocations.write().insert(address, Allocation { bytes, kind });
         self.revise();
+    }
+
+    fn register(&self, address: usize, bytes: usize, kind: Kind) -> usize {
+        self.memory.allocations.write().insert(address, Allocation { bytes, kind });
+        self.meet(bytes);
         address
     }
 
@@ -126,7 +131,7 @@ impl Runtime {
             let Foreign { start, bytes, device, on_host, managed } =
                 self.device().foreign(address).filter(|it| !self.is_pooled(it.device, it.start))?;
             // Its owner may free it at any time, unseen.
-            self.revise();
+            self.meet(bytes);
             let kind = match (managed, on_host) {
                 (true, _) => Kind::Managed(device, false),
                 (_, true) => Kind::Pinned(device, true),
