@@ -97,6 +97,11 @@ impl ServerArgs {
         }))
     }
 
+    /// Apart from those of logins.
+    pub fn has_token(&self) -> bool {
+        self.token_file.is_some() || env::var_os(TOKEN_VARIABLE).is_some_and(|text| !text.is_empty())
+    }
+
     pub fn required(&self) -> Result<Access> {
         self.access()?.context("this command needs a service: use `cufo login`, give --server URL or set CUFO_SERVER")
     }

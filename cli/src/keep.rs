@@ -30,7 +30,7 @@ impl ResultArgs {
             let folder = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
             tempfile::tempfile_in(folder).with_context(|| format!("cannot write {}", path.display()))?;
         }
-        self.ci.prepare()
+        self.ci.prepare(self.report.as_deref())
     }
 
     /// `fill` writes the result's artifact of that index to a file. No artifact replaces one of the `sources`.

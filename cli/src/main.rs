@@ -94,7 +94,7 @@ async fn dispatch(Cli { server, site, command }: Cli, flags: Vec<String>) -> Res
             let request = request::make(Action::Build, files.into(), None, flags).await?;
             job::check(&server, &site()?, request, &findings).await
         }
-        Command::Test(options) => ci::suite::test(server.access()?.as_ref(), site_file, options, flags).await,
+        Command::Test(options) => ci::suite::test(&server, site_file, options, flags).await,
         Command::Compare { compare, build, run, local } => {
             let variants = request::variants::make(&compare.vary, build, run, flags).await?;
             compare::compare(server.access()?.as_ref(), site_file, variants, compare, &local).await

@@ -14,7 +14,7 @@ use crate::{
     fc, flags,
 };
 
-const NAME: &str = "cufo.toml";
+pub const NAME: &str = "cufo.toml";
 
 /// Its paths start from its own folder.
 #[derive(Deserialize)]

@@ -35,6 +35,9 @@ pub const MAX_DIGESTS: usize = 1000;
 /// pass gRPC's default.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
+/// The variable in which a run of an array finds its index.
+pub const ARRAY_INDEX: &str = "CUFO_ARRAY_INDEX";
+
 /// `contents` in pieces that each fit a message.
 pub fn chunks(contents: Bytes) -> impl Iterator<Item = Bytes> {
     (0..contents.len()).step_by(CHUNK_BYTES).map(move |at| contents.slice(at..contents.len().min(at + CHUNK_BYTES)))

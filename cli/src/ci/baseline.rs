@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     fs,
+    path::{Path, PathBuf},
     str::FromStr,
     sync::Arc,
 };
@@ -16,13 +17,18 @@ use itertools::Itertools;
 use prost_reflect::{DescriptorPool, DeserializeOptions, DynamicMessage};
 use serde_json::Value;
 
-use super::args::BaselineArgs;
+use super::{args::BaselineArgs, files};
 use crate::{args::amount, comparison::ran_to_its_end, show};
 
 /// One run cannot tell a smaller growth from chance, whatever part of the time it is.
 const NOISE_SECONDS: f64 = 1e-4;
 
-pub enum Saved {
+pub struct Saved {
+    path: PathBuf,
+    report: Report,
+}
+
+enum Report {
     Job(Box<JobResult>),
     /// By their names.
     Tests(HashMap<String, JobResult>),
@@ -31,10 +37,12 @@ pub enum Saved {
 impl Saved {
     pub fn read(path: &str) -> Result<Arc<Self>, String> {
         let read = || Self::parse(&serde_json::from_slice(&fs::read(path)?).context("it is not JSON")?);
-        read().map(Arc::new).map_err(|error| show::plain(&format!("{error:#}")))
+        read()
+            .map(|report| Arc::new(Self { path: path.into(), report }))
+            .map_err(|error| show::plain(&format!("{error:#}")))
     }
 
-    fn parse(report: &Value) -> Result<Self> {
+    fn parse(report: &Value) -> Result<Report> {
         const NO_REPORT: &str = "it is not a --report of `cufo run`, `build`, `fetch` or `test`";
         let descriptor = DescriptorPool::decode(DESCRIPTORS)?.get_message_by_name("cufo.v1.JobResult");
         let descriptor = descriptor.context("the API has no JobResult")?;
@@ -46,19 +54,23 @@ impl Saved {
             ensure!(result.outcome() != Outcome::Unspecified, NO_REPORT);
             Ok(result)
         };
-        let Some(tests) = report["tests"].as_array() else { return Ok(Self::Job(result(report)?.into())) };
+        let Some(tests) = report["tests"].as_array() else { return Ok(Report::Job(result(report)?.into())) };
         let ran = tests.iter().filter(|test| !test["result"].is_null());
         let named = ran.map(|test| Ok((test["name"].as_str().context(NO_REPORT)?.into(), result(&test["result"])?)));
-        named.collect::<Result<_>>().map(Self::Tests)
+        named.collect::<Result<_>>().map(Report::Tests)
     }
 
     pub fn job(&self) -> Result<&JobResult> {
-        let Self::Job(result) = self else { bail!("the baseline is a report of `cufo test`, and not of one job") };
+        let Report::Job(result) = &self.report else {
+            bail!("the baseline is a report of `cufo test`, and not of one job")
+        };
         Ok(result)
     }
 
     pub fn tests(&self) -> Result<&HashMap<String, JobResult>> {
-        let Self::Tests(tests) = self else { bail!("the baseline is a report of one job, and not of `cufo test`") };
+        let Report::Tests(tests) = &self.report else {
+            bail!("the baseline is a report of one job, and not of `cufo test`")
+        };
         Ok(tests)
     }
 }
@@ -105,6 +117,14 @@ pub struct Verdict {
 }
 
 impl BaselineArgs {
+    /// A run that replaced its baseline would fail only once.
+    pub(super) fn spare(&self, outputs: [Option<&Path>; 2]) -> Result<()> {
+        let Some(baseline) = self.saved.as_ref().map(|saved| files::from_root(&saved.path)) else { return Ok(()) };
+        let is_spared = outputs.into_iter().flatten().all(|output| files::from_root(output) != baseline);
+        ensure!(is_spared, "this would replace the baseline {}; give one of them another name", baseline.display());
+        Ok(())
+    }
+
     pub(super) fn judge(&self, before: &JobResult, now: &JobResult) -> Verdict {
         let mut verdict = Verdict::default();
         if now.kernels.is_empty() {

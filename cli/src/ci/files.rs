@@ -35,7 +35,7 @@ pub fn name(path: &Path) -> String {
     if name.is_empty() { ".".into() } else { name }
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
 }
 
@@ -46,6 +46,13 @@ pub fn prepare(path: &Path, suffixes: &[&str]) -> Result<()> {
     ensure!(!path.is_dir(), "cannot write {}: it is a folder", path.display());
     let draft = fs::create_dir_all(folder_of(path)).and_then(|()| platform::draft_in(folder_of(path)));
     draft.map(drop).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// The same for verdicts, which a pipeline would publish even if they were an earlier run's.
+pub fn clear(path: &Path, suffixes: &[&str]) -> Result<()> {
+    prepare(path, suffixes)?;
+    let removed = if path.exists() { fs::remove_file(path) } else { Ok(()) };
+    removed.with_context(|| format!("cannot replace {}", path.display()))
 }
 
 /// Whole or not at all, since a cancelled pipeline soon kills what is left.

@@ -7,6 +7,8 @@ mod files;
 mod sarif;
 pub mod suite;
 
+use std::path::Path;
+
 use anyhow::{Result, ensure};
 use args::{CiArgs, FindingArgs};
 use cufo_proto::v1::{Diagnostic, JobResult, Location, Outcome, Severity};
@@ -37,7 +39,7 @@ fn text(diagnostic: &Diagnostic) -> String {
 impl FindingArgs {
     /// Refuses before the work what could not be saved after it.
     pub fn prepare(&self) -> Result<()> {
-        self.sarif.iter().try_for_each(|path| files::prepare(path, &["sarif", "json"]))
+        self.sarif.iter().try_for_each(|path| files::clear(path, &["sarif", "json"]))
     }
 
     /// For `cufo check`.
@@ -55,8 +57,9 @@ impl FindingArgs {
 }
 
 impl CiArgs {
-    pub fn prepare(&self) -> Result<()> {
+    pub fn prepare(&self, report: Option<&Path>) -> Result<()> {
         self.baseline.saved.iter().try_for_each(|saved| saved.job().map(drop))?;
+        self.baseline.spare([report, self.findings.sarif.as_deref()])?;
         self.findings.prepare()
     }
 

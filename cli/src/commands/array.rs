@@ -9,7 +9,6 @@ use anyhow::{Context, Result};
 
 use crate::{remote::Remote, request::Request};
 
-const VARIABLE: &str = "CUFO_ARRAY_INDEX";
 const PLACEHOLDER: &str = "{index}";
 const MAX_INDICES: usize = 100_000;
 
@@ -46,7 +45,7 @@ pub async fn submit(remote: &Remote, request: Request, Indices(indices): Indices
         let mut spec = common.clone();
         let run = spec.run.get_or_insert_default();
         run.arguments.iter_mut().for_each(|word| *word = word.replace(PLACEHOLDER, &index));
-        run.environment.insert(VARIABLE.into(), index.clone());
+        run.environment.insert(cufo_proto::ARRAY_INDEX.into(), index.clone());
         let job = remote.submit(spec).await;
         let stop =
             || format!("the first {queued} of {} jobs are queued, but none from index {index} on", indices.len());

@@ -23,9 +23,13 @@ fn state(job: &Job) -> String {
     }
 }
 
+fn index(job: &Job) -> String {
+    job.array_index.map(|index| format!(" (index {index})")).unwrap_or_default()
+}
+
 fn kind(job: &Job) -> String {
     match job.action() {
-        Action::Run => format!("run on {}", show::words(job.device().as_str_name(), "DEVICE_KIND_")),
+        Action::Run => format!("run on {}{}", show::words(job.device().as_str_name(), "DEVICE_KIND_"), index(job)),
         action => show::words(action.as_str_name(), "ACTION_"),
     }
 }
@@ -114,15 +118,18 @@ pub async fn wait(remote: &Remote, ids: &[String], output: Option<PathBuf>) -> R
     let mut first_failure = None;
     for (job, destination) in jobs {
         let protected: Vec<_> = file_names(&job).into_iter().map(PathBuf::from).collect();
+        let name = format!("job {}{}", job.id, index(&job));
         let mut result = match job.result {
             Some(result) => result,
             None => watch(remote, &job.id, Watch::Result).await?.context("the job has no result")?,
         };
         if result.outcome() == Outcome::CompileError {
             result.message = format!("the program did not compile; `cufo logs {}` says why", job.id);
+        } else if ids.len() > 1 && result.exit_status != 0 && result.message.is_empty() {
+            result.message = format!("it exited with {}; `cufo logs {}` has its output", result.exit_status, job.id);
         }
         if !result.message.is_empty() {
-            result.message = format!("job {}: {}", job.id, result.message);
+            result.message = format!("{name}: {}", result.message);
         }
         let mut status = show::ending(&result);
         if let Some(destination) = destination {

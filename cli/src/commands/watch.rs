@@ -12,6 +12,8 @@ use std::{
 use anyhow::{Result, bail};
 use clap::Parser;
 use cufo_proto::v1::Action;
+use cufo_sources::{on_compiler_stack, wire};
+use itertools::Itertools;
 use tokio::time::sleep;
 use walkdir::WalkDir;
 
@@ -136,7 +138,9 @@ async fn prepare(
     let (root, of_project) = &run.project_data;
     data.extend(of_project.iter().map(|path| root.join(path)).chain(run.data.clone()));
     let mut request = request::make(Action::Run, build, Some((run, trace)), flags).await?;
-    sources.add(request.spec.includes.iter().map(|file| &file.name));
+    let (files, options) = (wire::source_files(&request.spec.sources), request.options.clone());
+    let places = on_compiler_stack(move || request::places_of_includes(&files, &options)).await?;
+    sources.add(places.into_iter().unique());
     repeat_input(&mut request, input).await?;
     let output = output.map_or(Ok(Destination::current()), Destination::at)?;
     let access = cli.server.access()?;

@@ -29,6 +29,8 @@ pub enum Making {
 pub struct Line {
     pub making: Making,
     pub inputs: Vec<String>,
+    /// The inputs and the `-l` flags together.
+    order: Vec<String>,
     /// Each with its value in the same word, and without `-c` and `-o`.
     pub flags: Vec<String>,
     pub options: Options,
@@ -49,6 +51,7 @@ impl Line {
         let is_c = words.iter().any(|word| is_foreign(word)) && !words.iter().any(|word| is_fortran(Path::new(word)));
         let (mut inputs, mut flags, mut output) = (Vec::new(), Vec::new(), None);
         let (mut compiles, mut is_shared, mut asks_for_version) = (false, false, false);
+        let order = flags::attached(words).iter().map(|word| portable(word)).collect();
         let mut words = words.iter().cloned();
         while let Some(word) = words.next() {
             let mut value = || words.next().with_context(|| format!("the flag `{word}` needs a value"));
@@ -80,7 +83,7 @@ impl Line {
             (_, true) => Making::Library,
             _ => Making::Program,
         };
-        Ok(Self { making, inputs, flags, options, output, asks_for_version })
+        Ok(Self { making, inputs, order, flags, options, output, asks_for_version })
     }
 
     /// One for each file that is to be made.
@@ -98,6 +101,11 @@ impl Line {
             bail!("the suffix of {name} is not that of Fortran, C, C++ or CUDA");
         }
         Ok(sources.into_iter().map(|source| Self { inputs: vec![source.clone()], ..self.clone() }).collect())
+    }
+
+    /// Where an input or a flag first stands on the line.
+    pub fn place_of(&self, word: &str) -> Option<usize> {
+        self.order.iter().position(|it| it == word)
     }
 
     pub fn output(&self) -> PathBuf {

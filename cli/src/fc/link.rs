@@ -1,7 +1,7 @@
 //! Finds the sources that one step needs, and makes one job of them.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     fs,
     path::{Path, PathBuf},
 };
@@ -65,6 +65,11 @@ impl Part {
         Ok(Self { unit, origin, path: path.into(), options, outline })
     }
 
+    fn mentions(&self, name: &str) -> bool {
+        let mut files = self.unit.includes.iter().chain([&self.unit.source]);
+        files.any(|Saved(file)| identifiers(file).contains(name.as_bytes()))
+    }
+
     fn is_foreign(&self) -> bool {
         self.unit.source.0.is_foreign()
     }
@@ -94,11 +99,13 @@ impl Part {
     }
 }
 
+fn identifiers(file: &SourceFile) -> impl Iterator<Item = &[u8]> {
+    file.contents.split(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_')
+}
+
 /// As Fortran knows them: C calls `solve` as `solve_`.
-fn words_of_c(file: &SourceFile) -> Vec<String> {
-    let text = String::from_utf8_lossy(&file.contents).to_ascii_lowercase();
-    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    words.map(|word| word.strip_suffix('_').unwrap_or(word).into()).collect()
+fn words_of_c(file: &SourceFile) -> impl Iterator<Item = String> {
+    identifiers(file).map(|word| String::from_utf8_lossy(word.strip_suffix(b"_").unwrap_or(word)).to_ascii_lowercase())
 }
 
 /// Nothing for another compiler's file.
@@ -130,22 +137,27 @@ impl Parts {
                     Program::read(vec![name.clone()], &Options::parse(&line.flags)?)?;
                 let (source, includes) = (Saved(sources.swap_remove(0)), includes.into_iter().map(Saved).collect());
                 let unit = Unit { folder: here.clone(), source, includes, flags: line.flags.clone() };
-                all.push(Part::new(unit, Origin::Source, Path::new(name))?);
+                all.push((line.place_of(name), vec![Part::new(unit, Origin::Source, Path::new(name))?]));
             } else {
                 let advice = "machine code cannot go into a job; `make CC=\"cufo fc\"` compiles C too";
                 let parts = read(Path::new(name), Origin::Object)?;
-                all.extend(parts.with_context(|| format!("{name} is not from `cufo fc`: {advice}"))?);
+                all.push((
+                    line.place_of(name),
+                    parts.with_context(|| format!("{name} is not from `cufo fc`: {advice}"))?,
+                ));
             }
         }
         for name in line.options.libraries.iter().filter(|_| line.making != Making::Object) {
             let files = line.options.library_dirs.iter().cartesian_product(["so", "a"]);
             let files = files.map(|(folder, suffix)| Path::new(folder).join(format!("lib{name}.{suffix}")));
             if let Some(parts) = find(files, Origin::Archive)? {
-                all.extend(parts);
+                all.push((line.place_of(&format!("-l{name}")), parts));
                 resolved.push(format!("-l{name}"));
             }
         }
-        let (members, mut named): (Vec<_>, Vec<_>) = all.into_iter().partition(|part| part.origin == Origin::Archive);
+        // Of two archives that define a name, the earlier counts.
+        let all = all.into_iter().sorted_by_key(|(place, _)| *place).flat_map(|(_, parts)| parts);
+        let (members, mut named): (Vec<_>, Vec<_>) = all.partition(|part| part.origin == Origin::Archive);
         let mut own = Self { parts: Vec::new(), here, resolved };
         named.retain(|part| part.origin == Origin::Source || !part.outline.is_blank);
         for part in named {
@@ -228,7 +240,7 @@ impl Parts {
                     ("-noacc", common.openacc && !part.options.openacc),
                     ("-nomp", common.openmp && !part.options.openmp),
                 ];
-                let undone = lacks.into_iter().filter_map(|(flag, lacks)| lacks.then(|| flag.into()));
+                let undone = lacks.into_iter().filter(|(_, lacks)| *lacks).map(|(flag, _)| flag.into());
                 let undone = undone.chain(macros_of_c.iter().map(|name| format!("-U{name}")));
                 linked.flags.extend(undone.chain(own).map(|flag| Options::flag_for(&source.name, &flag)));
             }
@@ -273,7 +285,7 @@ impl Parts {
 
     /// All C sources of a job share their macros.
     fn macros_of_c(&self) -> Result<Vec<&str>> {
-        let mut first = HashMap::new();
+        let mut first = BTreeMap::new();
         for part in self.parts.iter().filter(|part| part.is_foreign()) {
             for (name, value) in part.options.defines.iter().rev().unique_by(|(name, _)| name) {
                 let (earlier, source) = *first.entry(name.as_str()).or_insert((value, &part.unit.source.0.name));
@@ -283,6 +295,14 @@ impl Parts {
                         "{source} and {other} are compiled with different values of {name}, which C sources must share"
                     );
                 }
+            }
+        }
+        for (part, (name, (value, source))) in
+            self.parts.iter().filter(|part| part.is_foreign()).cartesian_product(&first)
+        {
+            let (has_it, other) = (part.options.defines.iter().any(|(own, _)| own == name), &part.unit.source.0.name);
+            if value.is_some() && !has_it && name.split('(').take(1).any(|name| part.mentions(name)) {
+                bail!("{source} is compiled with -D{name} and {other} without, but C sources share their macros");
             }
         }
         let names: HashSet<_> = first.into_keys().filter_map(|name| name.split('(').next()).collect();

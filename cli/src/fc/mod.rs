@@ -123,8 +123,11 @@ fn save(step: &Line, parts: &Parts, linked: Linked) -> Result<()> {
     let is_output = |name: &String| fs::canonicalize(name).is_ok_and(|it| fs::canonicalize(&output).ok() == Some(it));
     let mut inputs = step.inputs.iter().chain(&linked.new_files);
     ensure!(!inputs.any(is_output), "the output would replace the input {}", output.display());
+    ensure!(!line::is_source(&output.to_string_lossy()), "the output {} has a source's name", output.display());
+    let folder = step.module_folder();
     for (name, unit) in parts.new_modules() {
-        Object(vec![unit.clone()]).save(&step.module_folder().join(format!("{name}.mod")))?;
+        fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
+        Object(vec![unit.clone()]).save(&folder.join(format!("{name}.mod")))?;
     }
     match step.making {
         Making::Program => launcher::save(&output, &own_path()?, linked),

@@ -15,7 +15,7 @@ use cufo_proto::{
 };
 use cufo_sources::{on_compiler_stack, site::folder_name};
 use data::Data;
-pub use sources::{Program, is_fortran, sources_in};
+pub use sources::{Program, is_fortran, places_of_includes, sources_in};
 
 use crate::{
     args::{BuildArgs, Device, RunArgs, TraceArgs},

@@ -64,20 +64,34 @@ fn is_part_of_program(source: &SourceFile, options: &Options) -> bool {
     !source.contents.starts_with(KEPT_START) && !Unit::read(source, options, &mut |_| None).is_program()
 }
 
+/// Every path at which an include is looked for, whether or not it is there. Needs the compiler's stack.
+pub fn places_of_includes(sources: &[SourceFile], options: &Options) -> Vec<String> {
+    let mut places = Vec::new();
+    included_through(sources, options, &mut |path| {
+        places.push(path.into());
+        read_include(path)
+    });
+    places
+}
+
 fn included_by(sources: &[SourceFile], options: &Options) -> Vec<SourceFile> {
+    included_through(sources, options, &mut read_include)
+}
+
+fn included_through(
+    sources: &[SourceFile],
+    options: &Options,
+    read: &mut dyn FnMut(&str) -> Option<Vec<u8>>,
+) -> Vec<SourceFile> {
     // The headers of the system and of CUDA belong to a compiler, and the worker has its own.
     let is_own =
         |folder: &&String| !["stdio.h", "cuda_runtime.h"].iter().any(|name| Path::new(folder).join(name).exists());
     let mut for_c = options.clone();
     for_c.include_dirs = options.include_dirs.iter().filter(is_own).cloned().collect();
     let foreign = sources.iter().filter(|source| source.is_foreign());
-    let headers = foreign.flat_map(|source| Unit::read(source, &for_c, &mut read_include).headers);
-    let headers = headers.map(|header| SourceFile { name: portable(&header.name), ..header });
-    find_includes(sources, options, &mut read_include)
-        .into_iter()
-        .chain(headers)
-        .unique_by(|file| file.name.clone())
-        .collect()
+    let headers = foreign.flat_map(|source| Unit::read(source, &for_c, read).headers);
+    let headers = headers.map(|header| SourceFile { name: portable(&header.name), ..header }).collect_vec();
+    find_includes(sources, options, read).into_iter().chain(headers).unique_by(|file| file.name.clone()).collect()
 }
 
 fn read(name: String) -> Result<SourceFile> {

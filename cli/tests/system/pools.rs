@@ -66,14 +66,16 @@ fn an_array_is_built_once_and_each_run_gets_its_index_and_the_input() {
         call get_environment_variable('CUFO_ARRAY_INDEX', variable)
         call get_command_argument(1, argument)
         read *, input
-        print '(*(a,:,1x))', trim(variable), trim(argument), trim(input)";
+        print '(*(a,:,1x))', trim(variable), trim(argument), trim(input)
+        if (variable == '4') stop 3, quiet=.true.";
     user.write("a.f90", program(source)).write("input", "common\n");
     let submit = |indices| {
         let mut command = user.command(&format!("submit --array {indices} a.f90 -- case-{{index}}.dat"));
         crate::support::Process::start(command.stdin(std::fs::File::open(user.path("input")).unwrap())).finish()
     };
     let ids = submit("7,0-4:2").exits(0).stdout;
-    user.cufo(&format!("wait {ids}")).exits(0);
+    user.cufo(&format!("wait {ids}")).exits(3).says("(index 4): it exited with 3");
+    assert!(user.cufo("jobs").exits(0).stdout.contains("(index 7)"));
     let mut compiled = Vec::new();
     for (id, index) in ids.lines().zip_eq([0, 2, 4, 7]) {
         user.cufo(&format!("logs {id}")).prints(&format!("{index} case-{index}.dat common\n"));

@@ -82,6 +82,7 @@ fn summarize(spec: &JobSpec, limits: &Limits) -> Result<Job> {
         source_names: spec.sources.iter().map(|source| source.name.clone()).collect(),
         include_names: spec.includes.iter().map(|include| include.name.clone()).collect(),
         time_limit_seconds,
+        array_index: spec.run.as_ref().and_then(|run| run.environment.get(cufo_proto::ARRAY_INDEX)?.parse().ok()),
         ..Job::default()
     })
 }

@@ -6,11 +6,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use walkdir::{DirEntry, WalkDir};
 
+use super::case::Case;
 use crate::{
     ci::{args::TestArgs, files},
+    project,
     request::is_fortran,
 };
 
@@ -46,6 +48,18 @@ impl Test {
     }
 }
 
+fn is_one_test(folder: &Path) -> bool {
+    [SETTINGS, EXPECTED].iter().any(|name| folder.join(name).exists())
+}
+
+fn is_meant_for_a_test(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let is_answer = name.strip_suffix(".txt").unwrap_or(&name).rsplit('.').next() == Some(EXPECTED_SUFFIX);
+    let is_case = |text: String| !text.trim().is_empty() && toml::from_str::<Case>(&text).is_ok();
+    let may_be_settings = name.ends_with(".toml") && name != project::NAME;
+    path.is_file() && (is_answer || may_be_settings && fs::read_to_string(path).is_ok_and(is_case))
+}
+
 /// In the order of their names.
 pub fn find(args: &TestArgs) -> Result<Vec<Test>> {
     let identity = |path: &Path| fs::canonicalize(path).with_context(|| format!("cannot read {}", path.display()));
@@ -57,26 +71,34 @@ pub fn find(args: &TestArgs) -> Result<Vec<Test>> {
     let mut tests = BTreeMap::new();
     for root in &args.paths {
         identity(root)?;
-        let (mut found, mut answers) = (Vec::new(), Vec::new());
+        let (mut found, mut others) = (Vec::new(), Vec::new());
+        // A source of a folder's test stands for that test.
+        let folder = files::folder_of(root);
+        let root = if root.is_file() && is_one_test(folder) { folder } else { root };
         let mut entries = WalkDir::new(root).follow_links(true).into_iter().filter_entry(is_wanted);
         while let Some(entry) = entries.next() {
             let path = entry?.into_path();
             let path = path.strip_prefix(".").ok().filter(|rest| *rest != Path::new("")).unwrap_or(&path).to_owned();
-            if [SETTINGS, EXPECTED].iter().any(|name| path.join(name).exists()) {
+            if is_one_test(&path) {
                 entries.skip_current_dir();
-            } else if path.extension().is_some_and(|suffix| suffix == EXPECTED_SUFFIX) {
-                answers.push(path);
-                continue;
+                for file in fs::read_dir(&path).with_context(|| format!("cannot read {}", path.display()))? {
+                    others.push(file?.path());
+                }
             } else if !path.is_file() || !is_fortran(&path) {
+                others.push(path);
                 continue;
             }
             found.push(Test { name: files::name(&path), path });
         }
         ensure!(!found.is_empty(), "{} has no test: no Fortran file, {SETTINGS} or {EXPECTED}", root.display());
         // Otherwise a slip in its name would let any output pass.
-        let used: HashSet<_> = found.iter().map(Test::expected).collect();
-        for answer in answers {
-            ensure!(used.contains(&answer), "{} belongs to no test: no source has its name", answer.display());
+        let used: HashSet<_> = found.iter().flat_map(|test| [test.expected(), test.settings()]).collect();
+        if let Some(stray) = others.iter().find(|path| !used.contains(*path) && is_meant_for_a_test(path)) {
+            bail!(
+                "{} belongs to no test: a.f90 has a.{EXPECTED_SUFFIX} and a.toml, and a folder that is one test has \
+                 {EXPECTED} and {SETTINGS}",
+                stray.display()
+            );
         }
         tests.extend(found.into_iter().map(|test| (test.name.clone(), test)));
     }

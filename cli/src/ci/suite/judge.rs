@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, BufReader},
+    io::{self, BufRead, BufReader},
 };
 
 use anyhow::{Context, Result};
@@ -28,6 +28,7 @@ use crate::{
 
 /// In a source, on a line that a message must name.
 const MARK: &str = "<-- here";
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// All that can be wrong with it is found before the job is sent.
 pub struct Expectation {
@@ -116,7 +117,11 @@ impl Expectation {
         let agreement = match File::open(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => return Ok(None),
             file => file.and_then(|file| {
-                lines::compare("standard output", BufReader::new(file), streams.output()?, &self.leeway)
+                let mut expected = BufReader::new(file);
+                if expected.fill_buf()?.starts_with(BYTE_ORDER_MARK) {
+                    expected.consume(BYTE_ORDER_MARK.len());
+                }
+                lines::compare("standard output", expected, streams.output()?, &self.leeway)
             }),
         };
         let agreement = agreement.with_context(|| format!("cannot read {}", path.display()))?;

@@ -20,7 +20,7 @@ use anyhow::{Context, Result, bail, ensure};
 use case::Case;
 use cufo_compiler::Options;
 use cufo_proto::{
-    ABORTED_STATUS, Access,
+    ABORTED_STATUS,
     v1::{DeviceKind, Diagnostic, JobResult, Outcome, Stage},
 };
 use find::Test;
@@ -36,7 +36,14 @@ use tracing::Instrument;
 pub use transcript::Transcript;
 
 use super::{FAILED_STATUS, NOTHING_COMPARED, args::TestArgs, baseline, files};
-use crate::{args::Device, host, json::Json, remote::Remote, request::Request, show, signals};
+use crate::{
+    args::{Device, ServerArgs},
+    host,
+    json::Json,
+    remote::Remote,
+    request::Request,
+    show, signals,
+};
 
 const REDRAW: Duration = Duration::from_millis(100);
 /// As in Automake and Meson.
@@ -142,13 +149,20 @@ struct Suite<'a> {
     stop: CancellationToken,
 }
 
-pub async fn test(server: Option<&Access>, site_file: Option<&Path>, args: TestArgs, flags: Vec<String>) -> Result<u8> {
+pub async fn test(server: &ServerArgs, site_file: Option<&Path>, args: TestArgs, flags: Vec<String>) -> Result<u8> {
+    args.baseline.spare([args.report.as_deref(), args.findings.sarif.as_deref()])?;
+    args.junit.iter().try_for_each(|path| files::clear(path, &["xml"]))?;
+    args.report.iter().try_for_each(|path| files::prepare(path, &["json"]))?;
+    args.findings.prepare()?;
     Options::parse(&flags)?;
     let tests = find::find(&args)?;
     let baseline = args.baseline.saved.as_ref().map(|saved| saved.tests()).transpose()?;
-    args.junit.iter().try_for_each(|path| files::prepare(path, &["xml"]))?;
-    args.report.iter().try_for_each(|path| files::prepare(path, &["json"]))?;
-    args.findings.prepare()?;
+    let access = server.access()?;
+    // A pipeline whose variable for the server is not set would otherwise pass on the emulator.
+    ensure!(
+        access.is_some() || server.local || !server.has_token(),
+        "there is a token but no server; set CUFO_SERVER, or give --local to run the tests here"
+    );
     let device = match args.run.device {
         None => DeviceKind::Unspecified,
         Some(Device::Gpu) => DeviceKind::Gpu,
@@ -159,7 +173,7 @@ pub async fn test(server: Option<&Access>, site_file: Option<&Path>, args: TestA
         stop.map(|stop| Suite { args: &args, flags, tests, baseline, stop })
     };
     let work = async {
-        match server {
+        match &access {
             Some(access) => {
                 let place = OnServer::new(Remote::new(access)?, device).await?;
                 suite()?.conduct(place).await

@@ -32,6 +32,7 @@ fn a_build_fails_when_a_kernel_outgrows_its_baseline() {
 
     let other = user.cufo(&format!("{free} --sm 80 --baseline free.json")).exits(125);
     other.says("built for sm_90 and this for sm_80").says("no kernel could be compared");
+    user.cufo(&format!("{free} --baseline free.json --report free.json")).refuses("would replace the baseline");
     user.write("other.json", "{}");
     user.cufo(&format!("{free} --baseline other.json")).exits(125).says("it is not a --report");
     user.cufo("test k.cuf --baseline free.json").refuses("a report of one job");
@@ -53,8 +54,9 @@ fn a_test_follows_its_loop_to_another_line_and_ignores_emulated_times() {
     assert!(same.stdout.contains("note: times are not judged, since the CPU device's say nothing"), "{same:#?}");
 
     write("\n\n", "a(i)**a(i) / sin(a(i))");
-    user.cufo("test t --baseline base.json --report base.json").exits(1);
-    let verdict = verdicts(&user, "base.json").remove(0);
+    user.cufo("test t --baseline base.json --report ./base.json").refuses("would replace the baseline");
+    user.cufo("test t --baseline base.json --report new.json").exits(1);
+    let verdict = verdicts(&user, "new.json").remove(0);
     assert!(
         verdict.starts_with("t/a.cuf failed `test_") && verdict.contains("registers on sm_90, and had"),
         "{verdict}"

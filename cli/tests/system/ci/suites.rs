@@ -3,7 +3,7 @@
 use super::verdicts;
 use crate::{
     programs::program,
-    support::{Stack, User},
+    support::{Process, Stack, User},
 };
 
 /// Prints its argument, its input, a data file, a variable, a macro and a shared constant, and exits with the first.
@@ -31,7 +31,7 @@ fn suite(user: &User) {
         .write("t/echo/y.dat", "2.5")
         .write("t/echo/x.in", "1.000001")
         .write("t/echo/case.toml", format!("{settings}\nstdin_file = 'x.in'\nstderr = ['THE END']"))
-        .write("t/echo/expected.txt", "3 1.0 2.5 hi 7 42\n\ntime 9.0\n")
+        .write("t/echo/expected.txt", "\u{feff}3 1.0 2.5 hi 7 42\r\n\r\ntime 9.0\r\n")
         .write("t/refused.cuf", program("integer :: i\ni = 1 +* 2  ! <-- here"))
         .write("t/refused.toml", "exit = 126\nstderr = ['--> refused.cuf:3', '--> t/refused']")
         .write("t/gpu.cuf", "")
@@ -96,6 +96,23 @@ fn a_slip_that_would_test_nothing_is_refused() {
     user.cufo("test nowhere").refuses("cannot read nowhere");
     user.cufo("test t empty").refuses("empty has no test");
     user.cufo("test odd").refuses("odd/b.expected belongs to no test");
+    for (folder, name, text) in [
+        ("b", "a.f90.toml", "exit = 3"),
+        ("c", "a.expected.txt", "2"),
+        ("d", "a.EXPECTED", "2"),
+        ("e", "expected", "2"),
+        ("whole", "a.expected", "2"),
+    ] {
+        user.write(&format!("{folder}/a.f90"), "")
+            .write(&format!("{folder}/{name}"), text)
+            .write("whole/case.toml", "");
+        user.cufo(&format!("test {folder}")).refuses(&format!("{folder}/{name} belongs to no test"));
+    }
+    user.write("one/a.f90", "print *, 1\nend\n").write("one/expected.txt", "2").write("one/fpm.toml", "name = 'a'");
+    assert!(user.cufo("test one/a.f90 --junit j.xml").exits(1).stdout.contains("expected: 2"));
+    let mut serverless = user.command("test one --junit j.xml");
+    Process::start(serverless.env("CUFO_TOKEN", "secret").env("CUFO_SERVER", "")).finish().refuses("but no server");
+    assert!(!user.path("j.xml").exists(), "an earlier run's verdicts would be published");
     user.cufo("test t --filter b").refuses("--filter matches none of the 1 tests");
     user.cufo("test --junit t/a.cuf t").refuses("must end in .xml");
     user.cufo("test t -Mnonsense").refuses("-Mnonsense");

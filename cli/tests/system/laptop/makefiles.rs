@@ -34,7 +34,7 @@ const LIBRARY: &str = "\
 libmath.a: kinds.o sums.o unused.o
 \tar rcs $@ sums.o unused.o
 %.o: %.F90
-\tmkdir -p mod && $(FC) -DN=20 -module mod -c $<
+\t$(FC) -DN=20 -module mod -c $<
 ";
 
 const MAIN: &str = "use sums
@@ -103,14 +103,26 @@ fn a_folder_of_links_serves_a_makefile_that_spells_the_compiler_out() {
 }
 
 #[test]
+fn of_two_archives_with_one_name_the_earlier_on_the_line_counts() {
+    let user = User::alone();
+    for name in ["one", "two"] {
+        user.write(&format!("{name}.f90"), format!("subroutine say\nprint '(a)', '{name}'\nend\n"));
+        sh(&user, &format!("$CUFO fc -c {name}.f90 && ar rcs lib{name}.a {name}.o")).exits(0);
+    }
+    user.write("main.f90", "call say\nend\n");
+    sh(&user, "$CUFO fc main.f90 -L. -l two libone.a && ./a.out").exits(0).prints("two\n");
+    sh(&user, "$CUFO fc main.f90 -L. libone.a -ltwo && ./a.out").exits(0).prints("one\n");
+}
+
+#[test]
 fn a_step_that_cannot_work_says_why_and_writes_nothing() {
     let user = User::alone();
     user.write("wrong.cuf", "module m\nx = \nend\n").write("user.f90", "use m\nend\n").write("main.f90", "end\n");
     user.write("sub.f90", "subroutine s\nend\n").write("elf.o", "\x7fELF").write("cut.o", "cufo object 1\n[{");
-    user.write("a.c", "int a;\n").write("b.c", "int b;\n");
+    user.write("a.c", "int a;\n").write("b.c", "int b;\n").write("c.c", "#ifdef X\nint c;\n#endif\n");
     let launch = "interface\nattributes(global) subroutine k\nend\nend interface\ncall k<<<1, 1>>>\nend\n";
     user.write("launch.cuf", launch);
-    for words in ["-c -r8 sub.f90", "-c launch.cuf", "-c -DX=1 a.c", "-c -DX=2 b.c"] {
+    for words in ["-c -r8 sub.f90", "-c launch.cuf", "-c -DX=1 a.c", "-c -DX=2 b.c", "-c c.c"] {
         user.cufo(&format!("fc {words}")).exits(0);
     }
     let files = || fs::read_dir(user.path("")).unwrap().count();
@@ -121,6 +133,8 @@ fn a_step_that_cannot_work_says_why_and_writes_nothing() {
     for (words, cause) in [
         ("main.f90 sub.o", "only one of main.f90 and sub.f90 is compiled with -r8"),
         ("main.f90 a.o b.o", "different values of X"),
+        ("main.f90 a.o c.o", "a.c is compiled with -DX and c.c without"),
+        ("-o sub.f90 main.f90", "has a source's name"),
         ("sub.o", "nothing here is a main program"),
         ("main.f90 elf.o", "elf.o is not from `cufo fc`"),
         ("main.f90 cut.o", "cannot read cut.o: it is damaged"),

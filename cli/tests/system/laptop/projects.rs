@@ -94,13 +94,14 @@ fn a_watched_run_starts_again_on_each_save_and_outlives_mistakes() {
     user.write("cufo.toml", "sources = 3").write("input", "8\n").write("count.dat", "0\n");
     user.cufo("run --watch").exits(125).says("cannot use cufo.toml");
     user.write("cufo.toml", "sources = ['src']\ndata = ['count.dat']").write("src/a.f90", "x = \nend\n");
-    user.write("src/n.inc", "parameter (n = 1)\n");
     let watching = Process::start(user.command("run --watch").stdin(fs::File::open(user.path("input")).unwrap()));
     watching.says("exit status 126; waiting");
 
     // As an editor saves.
     user.write("src/.a.f90.new", source);
     fs::rename(user.path("src/.a.f90.new"), user.path("src/a.f90")).unwrap();
+    watching.says("include 'n.inc'");
+    user.write("src/n.inc", "parameter (n = 1)\n");
     watching.prints("run 1 8 0");
     watching.says("exit status 0; waiting");
     user.write("count.dat", "40\n");
