@@ -9,11 +9,17 @@ use anyhow::{Context, Result};
 use clap::Args;
 use cufo_proto::DESCRIPTORS;
 use prost::Message;
-use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
+use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, SerializeOptions};
 use serde::{Serialize, Serializer};
 
 static API: LazyLock<DescriptorPool> =
     LazyLock::new(|| DescriptorPool::decode(DESCRIPTORS).expect("the build made the descriptors"));
+
+pub fn descriptor<M: Message>() -> Result<MessageDescriptor> {
+    // The Rust type has the message's name.
+    let name = std::any::type_name::<M>().rsplit("::").next().unwrap_or_default();
+    API.get_message_by_name(&format!("cufo.v1.{name}")).with_context(|| format!("the API has no {name}"))
+}
 
 #[derive(Args, Clone, Copy)]
 pub struct Format {
@@ -27,10 +33,7 @@ pub struct Json(DynamicMessage);
 
 impl Json {
     pub fn of<M: Message>(value: &M) -> Result<Self> {
-        // The Rust type has the message's name.
-        let name = std::any::type_name::<M>().rsplit("::").next().unwrap_or_default();
-        let descriptor = API.get_message_by_name(&format!("cufo.v1.{name}"));
-        let mut message = DynamicMessage::new(descriptor.with_context(|| format!("the API has no {name}"))?);
+        let mut message = DynamicMessage::new(descriptor::<M>()?);
         message.transcode_from(value)?;
         Ok(Self(message))
     }

@@ -13,7 +13,7 @@ use cufo_proto::v1::{Artifact, ArtifactKind, Diagnostic, JobResult, Outcome};
 use itertools::Itertools;
 use tempfile::TempDir;
 
-use crate::{args::ResultArgs, report, show};
+use crate::{args::ResultArgs, platform::folder_of, report, show};
 
 impl ResultArgs {
     /// Refuses before the job what could not be saved after it.
@@ -27,8 +27,7 @@ impl ResultArgs {
         }
         if let Some(path) = &self.report {
             report::check_name(path)?;
-            let folder = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
-            tempfile::tempfile_in(folder).with_context(|| format!("cannot write {}", path.display()))?;
+            tempfile::tempfile_in(folder_of(path)).with_context(|| format!("cannot write {}", path.display()))?;
         }
         self.ci.prepare(self.report.as_deref())
     }

@@ -1,5 +1,10 @@
 //! The few things that a client does in one way on Unix and in another on Windows.
 
+use std::{
+    io::{self, Write},
+    path::Path,
+};
+
 #[cfg(unix)]
 pub use unix::*;
 #[cfg(windows)]
@@ -8,6 +13,21 @@ pub use windows::*;
 /// A path as a job spells it, with `/` between its parts.
 pub fn portable(path: &str) -> String {
     path.replace(std::path::MAIN_SEPARATOR, "/")
+}
+
+/// `.` for a bare name.
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
+}
+
+/// The file appears whole or not at all.
+pub fn write_whole(path: &Path, contents: &[u8], is_program: bool) -> io::Result<()> {
+    let mut draft = draft_in(folder_of(path))?;
+    draft.write_all(contents)?;
+    if is_program {
+        make_executable(draft.as_file())?;
+    }
+    Ok(draft.persist(path).map(drop)?)
 }
 
 /// Whether Windows takes a job's name for a plain file's, and not for another folder, a drive, a stream or a device.

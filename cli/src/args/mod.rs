@@ -9,6 +9,7 @@ pub use admin::*;
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use cufo_compiler::Wanted;
+use cufo_proto::v1::DeviceKind;
 pub use local::{CacheArgs, LocalArgs};
 use regex::bytes::Regex;
 
@@ -227,6 +228,16 @@ pub enum Device {
     Cpu,
 }
 
+impl RunArgs {
+    pub fn device_kind(&self) -> DeviceKind {
+        match self.device {
+            None => DeviceKind::Unspecified,
+            Some(Device::Gpu) => DeviceKind::Gpu,
+            Some(Device::Cpu) => DeviceKind::Cpu,
+        }
+    }
+}
+
 #[derive(Args, Clone)]
 pub struct Files {
     /// The source files, in any order. A folder stands for the sources in it. The default is those of cufo.toml
@@ -323,7 +334,17 @@ pub struct CompareArgs {
     /// A time has settled when its median is known to within this
     #[arg(long, default_value = "2", value_name = "PERCENT", value_parser = amount)]
     pub settle: f64,
-    /// Reals in the outputs are equal if they differ by at most this part of the larger
+    #[command(flatten)]
+    pub leeway: LeewayArgs,
+    /// Save the comparison, with the times of every run
+    #[arg(long, value_name = "FILE.json")]
+    pub report: Option<PathBuf>,
+}
+
+// How far two outputs may differ.
+#[derive(Args)]
+pub struct LeewayArgs {
+    /// Two reals are equal if they differ by at most this part of the larger
     #[arg(long, default_value = "1e-5", value_name = "X", value_parser = amount)]
     pub tolerance: f64,
     /// They are also equal if they differ by at most this
@@ -332,9 +353,6 @@ pub struct CompareArgs {
     /// Do not compare the lines that this matches, such as those with times; may be repeated
     #[arg(long, value_name = "REGEX")]
     pub ignore: Vec<Regex>,
-    /// Save the comparison, with the times of every run
-    #[arg(long, value_name = "FILE.json")]
-    pub report: Option<PathBuf>,
 }
 
 /// The options that may stand in a variant, beside nvfortran's flags.

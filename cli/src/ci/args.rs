@@ -6,7 +6,7 @@ use clap::{Args, builder::FalseyValueParser};
 use regex::bytes::Regex;
 
 use super::baseline::{Allowance, Saved};
-use crate::args::{BuildChoices, LocalArgs, RunArgs, amount};
+use crate::args::{BuildChoices, LeewayArgs, LocalArgs, RunArgs};
 
 const HEADING: &str = "Pipelines";
 
@@ -62,15 +62,8 @@ pub struct TestArgs {
     /// Skip the tests whose names this matches; may be repeated
     #[arg(long, value_name = "REGEX")]
     pub skip: Vec<Regex>,
-    /// A real is as expected if it differs by at most this part of the larger
-    #[arg(long, default_value = "1e-5", value_name = "X", value_parser = amount)]
-    pub tolerance: f64,
-    /// It is also as expected if it differs by at most this
-    #[arg(long, default_value = "0", value_name = "X", value_parser = amount)]
-    pub abs_tolerance: f64,
-    /// Do not compare the lines that this matches, such as those with times; may be repeated
-    #[arg(long, value_name = "REGEX")]
-    pub ignore: Vec<Regex>,
+    #[command(flatten)]
+    pub leeway: LeewayArgs,
     /// From -100 to 100. Among your tenant's queued jobs, a higher one goes first
     #[arg(long, default_value_t = 0, value_name = "N", allow_negative_numbers = true)]
     pub priority: i32,

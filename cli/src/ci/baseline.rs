@@ -10,15 +10,15 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use cufo_proto::{
-    DESCRIPTORS, list_targets,
+    list_targets,
     v1::{Diagnostic, JobResult, Kernel, KernelForm, KernelResources, Outcome},
 };
 use itertools::Itertools;
-use prost_reflect::{DescriptorPool, DeserializeOptions, DynamicMessage};
+use prost_reflect::{DeserializeOptions, DynamicMessage};
 use serde_json::Value;
 
 use super::{args::BaselineArgs, files};
-use crate::{args::amount, comparison::ran_to_its_end, show};
+use crate::{args::amount, comparison::ran_to_its_end, json, show};
 
 /// One run cannot tell a smaller growth from chance, whatever part of the time it is.
 const NOISE_SECONDS: f64 = 1e-4;
@@ -44,8 +44,7 @@ impl Saved {
 
     fn parse(report: &Value) -> Result<Report> {
         const NO_REPORT: &str = "it is not a --report of `cufo run`, `build`, `fetch` or `test`";
-        let descriptor = DescriptorPool::decode(DESCRIPTORS)?.get_message_by_name("cufo.v1.JobResult");
-        let descriptor = descriptor.context("the API has no JobResult")?;
+        let descriptor = json::descriptor::<JobResult>()?;
         let result = |json: &Value| {
             // A newer cufo may have written it.
             let options = DeserializeOptions::new().deny_unknown_fields(false);

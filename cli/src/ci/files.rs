@@ -2,7 +2,6 @@
 
 use std::{
     env, fs,
-    io::Write,
     path::{self, Path, PathBuf},
     sync::LazyLock,
 };
@@ -10,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use crate::platform;
+use crate::platform::{self, folder_of, portable};
 
 /// The top of the git checkout that holds the current folder, or else that folder.
 static ROOT: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -31,12 +30,8 @@ pub fn from_root(path: &Path) -> PathBuf {
 
 /// As text, with `/` on every system.
 pub fn name(path: &Path) -> String {
-    let name = from_root(path).to_string_lossy().replace(path::MAIN_SEPARATOR, "/");
+    let name = portable(&from_root(path).to_string_lossy());
     if name.is_empty() { ".".into() } else { name }
-}
-
-pub fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
 }
 
 /// The suffix keeps a slip on the command line from replacing a source.
@@ -57,11 +52,7 @@ pub fn clear(path: &Path, suffixes: &[&str]) -> Result<()> {
 
 /// Whole or not at all, since a cancelled pipeline soon kills what is left.
 pub fn save(path: &Path, contents: &[u8]) -> Result<()> {
-    let saved = platform::draft_in(folder_of(path)).and_then(|mut draft| {
-        draft.write_all(contents)?;
-        Ok(draft.persist(path)?)
-    });
-    saved.map(drop).with_context(|| format!("cannot write {}", path.display()))
+    platform::write_whole(path, contents, false).with_context(|| format!("cannot write {}", path.display()))
 }
 
 pub fn save_json(path: &Path, value: &impl Serialize) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::{self, Read, Write},
+    io::Read,
     path::{Path, PathBuf},
 };
 
@@ -71,17 +71,8 @@ impl Object {
 
 /// Whole or not at all, since `make -j` may be reading the earlier one.
 pub fn write(path: &Path, contents: &[u8], is_program: bool) -> Result<()> {
-    let write = || -> io::Result<()> {
-        // As with `-o /dev/null`.
-        if path.metadata().is_ok_and(|there| !there.is_file()) {
-            return fs::write(path, contents);
-        }
-        let mut draft = platform::draft_in(Path::new(".").join(path.parent().unwrap_or(Path::new(""))))?;
-        draft.write_all(contents)?;
-        if is_program {
-            platform::make_executable(draft.as_file())?;
-        }
-        Ok(draft.persist(path).map(drop)?)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    // As with `-o /dev/null`.
+    let is_device = path.metadata().is_ok_and(|there| !there.is_file());
+    let written = if is_device { fs::write(path, contents) } else { platform::write_whole(path, contents, is_program) };
+    written.with_context(|| format!("cannot write {}", path.display()))
 }

@@ -11,14 +11,14 @@ use anyhow::{Context, Result, anyhow, bail};
 use cufo_compiler::{Options, SourceFile, Wanted};
 use cufo_proto::{
     Secret,
-    v1::{self, Action, DeviceKind, JobSpec, RunOptions, file::Body},
+    v1::{self, Action, JobSpec, RunOptions, file::Body},
 };
 use cufo_sources::{on_compiler_stack, site::folder_name};
 use data::Data;
 pub use sources::{Program, is_fortran, places_of_includes, sources_in};
 
 use crate::{
-    args::{BuildArgs, Device, RunArgs, TraceArgs},
+    args::{BuildArgs, RunArgs, TraceArgs},
     fc, flags,
     platform::portable,
     show,
@@ -110,6 +110,7 @@ pub fn inline(file: SourceFile) -> v1::File {
 }
 
 fn run_options(run: RunArgs, trace: TraceArgs, data: &Data) -> Result<RunOptions> {
+    let device = run.device_kind();
     let inherited = env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     let mut environment: BTreeMap<_, _> =
         inherited.filter(|(name, _)| TRAVELLING_PREFIXES.iter().any(|prefix| name.starts_with(prefix))).collect();
@@ -123,11 +124,6 @@ fn run_options(run: RunArgs, trace: TraceArgs, data: &Data) -> Result<RunOptions
     if let Some((name, _)) = environment.iter().find(|(_, value)| Secret::is_within(value)) {
         bail!("`{name}` holds a token, which the program could read and the service would store");
     }
-    let device = match run.device {
-        None => DeviceKind::Unspecified,
-        Some(Device::Gpu) => DeviceKind::Gpu,
-        Some(Device::Cpu) => DeviceKind::Cpu,
-    };
     Ok(RunOptions {
         device: device.into(),
         device_count: run.gpus,

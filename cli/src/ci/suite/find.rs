@@ -12,6 +12,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::case::Case;
 use crate::{
     ci::{args::TestArgs, files},
+    platform::folder_of,
     project,
     request::is_fortran,
 };
@@ -73,7 +74,7 @@ pub fn find(args: &TestArgs) -> Result<Vec<Test>> {
         identity(root)?;
         let (mut found, mut others) = (Vec::new(), Vec::new());
         // A source of a folder's test stands for that test.
-        let folder = files::folder_of(root);
+        let folder = folder_of(root);
         let root = if root.is_file() && is_one_test(folder) { folder } else { root };
         let mut entries = WalkDir::new(root).follow_links(true).into_iter().filter_entry(is_wanted);
         while let Some(entry) = entries.next() {

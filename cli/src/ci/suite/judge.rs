@@ -48,9 +48,12 @@ impl Expectation {
             messages: case.stderr.iter().map(message).try_collect().context("in `stderr`")?,
             has_times: case.wants_times(),
             leeway: Leeway {
-                relative: case.tolerance.unwrap_or(args.tolerance),
-                absolute: case.abs_tolerance.unwrap_or(args.abs_tolerance),
-                ignored: ignored.chain(args.ignore.iter().cloned().map(Ok)).try_collect().context("in `ignore`")?,
+                relative: case.tolerance.unwrap_or(args.leeway.tolerance),
+                absolute: case.abs_tolerance.unwrap_or(args.leeway.abs_tolerance),
+                ignored: ignored
+                    .chain(args.leeway.ignore.iter().cloned().map(Ok))
+                    .try_collect()
+                    .context("in `ignore`")?,
             },
         })
     }

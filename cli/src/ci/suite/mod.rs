@@ -36,14 +36,7 @@ use tracing::Instrument;
 pub use transcript::Transcript;
 
 use super::{FAILED_STATUS, NOTHING_COMPARED, args::TestArgs, baseline, files};
-use crate::{
-    args::{Device, ServerArgs},
-    host,
-    json::Json,
-    remote::Remote,
-    request::Request,
-    show, signals,
-};
+use crate::{args::ServerArgs, host, json::Json, remote::Remote, request::Request, show, signals};
 
 const REDRAW: Duration = Duration::from_millis(100);
 /// As in Automake and Meson.
@@ -163,11 +156,7 @@ pub async fn test(server: &ServerArgs, site_file: Option<&Path>, args: TestArgs,
         access.is_some() || server.local || !server.has_token(),
         "there is a token but no server; set CUFO_SERVER, or give --local to run the tests here"
     );
-    let device = match args.run.device {
-        None => DeviceKind::Unspecified,
-        Some(Device::Gpu) => DeviceKind::Gpu,
-        Some(Device::Cpu) => DeviceKind::Cpu,
-    };
+    let device = args.run.device_kind();
     let suite = || {
         let stop = signals::token_for(signals::INTERRUPT_OR_TERMINATE);
         stop.map(|stop| Suite { args: &args, flags, tests, baseline, stop })

@@ -60,7 +60,8 @@ pub async fn compare(
     local: &LocalArgs,
 ) -> Result<u8> {
     let rule = Rule::new(&args)?;
-    let leeway = Leeway { relative: args.tolerance, absolute: args.abs_tolerance, ignored: args.ignore };
+    let leeway =
+        Leeway { relative: args.leeway.tolerance, absolute: args.leeway.abs_tolerance, ignored: args.leeway.ignore };
     let comparison = Comparison::new(&args.vary, rule, leeway);
     let report = args.report.as_deref();
     report.map(check_report).transpose()?;
