@@ -180,8 +180,13 @@ fn a_timeline_of_100_000_launches_has_a_lane_for_each_stream_and_leads_to_the_so
 
     let (left, middle) = tab.locate("one('#chart canvas')");
     // The axis and the default stream lie above this.
-    let on_the_stream = (left + 600.0, middle + 22.0);
-    tab.point_at(on_the_stream);
+    let mut along_the_lane = (300..900).step_by(25).map(|x| (left + f64::from(x), middle + 22.0));
+    // It has a gap wherever the program waited for a core.
+    let on_the_stream = along_the_lane.find(|&point| {
+        tab.point_at(point);
+        !tab.text("#tip").is_empty()
+    });
+    let on_the_stream = on_the_stream.expect("the lane has no launch");
     assert!(tab.text("#tip").starts_with("tick on stream 1"), "{}", tab.text("#tip"));
     tab.click_at(on_the_stream);
     assert!(tab.text(SOURCE_LINE).contains("call tick<<<"));
